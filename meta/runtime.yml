@@ -7,6 +7,7 @@ action_groups:
     - cluster_info
     - config_info
     - gpu_facts
+    - node_service
     - nodemanager_config
     - nodemanager_facts
     - nodemanager_restart

@@ -26,3 +26,13 @@
         name: gpufleet.yarn.configure
         tasks_from: worker
         rolespec_validate: false
+
+- name: Empty the busy workers, where that was asked for
+  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers') }}"
+  gather_facts: false
+  tasks:
+    - name: Empty
+      ansible.builtin.import_role:
+        name: gpufleet.yarn.configure
+        tasks_from: empty
+        rolespec_validate: false

@@ -32,12 +32,18 @@ GROUPS = {
         "default": "resourcemanagers",
     },
 }
+SERVICE_TASKS = ["node_service", "_ledger", "_operation"]
 ROLES = {
     "audit": ("Audit a GPU fleet, and write the reports", ["audit_info", "audit_rm_info", "audit_report"]),
     "configure": (
         "Configure GPUs on YARN from discovery",
-        ["nodemanager_config", "resourcemanager_config", "rollout_info"],
+        ["nodemanager_config", "resourcemanager_config", "rollout_info", "_operation"],
     ),
+    "fence": ("Fence GPUs", SERVICE_TASKS),
+    "drain": ("Drain nodes", SERVICE_TASKS),
+    "mark_unhealthy": ("Mark nodes unhealthy", SERVICE_TASKS),
+    "restore": ("Restore GPUs and nodes", SERVICE_TASKS),
+    "forget": ("Forget retired nodes or cards", SERVICE_TASKS),
 }
 
 

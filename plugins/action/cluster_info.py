@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._cluster.view import ClusterUnavailable
 from ..module_utils._options import DAEMON, HOST, RESOURCEMANAGER, RM_URL, Spec
 from ..plugin_utils._action import FleetAction, Result
 from ..plugin_utils._host.resourcemanager import ask_cluster
@@ -15,7 +14,4 @@ class ActionModule(FleetAction):
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        try:
-            return ask_cluster(self.channel(options), options, None, live_maximum=options["live_maximum"])
-        except ClusterUnavailable as error:
-            return {"failed": True, "msg": str(error)}
+        return ask_cluster(self.channel(options), options, None, live_maximum=options["live_maximum"])

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import CONFIGURE, ISOLATION, NM_RESTART, Spec
+from ..module_utils._options import CONFIGURE, DRIVER_WAIT, ISOLATION, NM_RESTART, Spec
 from ..plugin_utils._action import ChangingAction, Result
 from ..plugin_utils._apply.worker import configure_worker
 
@@ -13,15 +13,15 @@ _OWN: Spec = {
     "node_resources": {"type": "dict", "default": {}},
     "nm_port": {"type": "int", "default": 45454},
     "recovery_dir": {"type": "str"},
-    "driver_wait": {"type": "int", "default": 120},
     "allow_executor_change": {"type": "bool", "default": False},
     "rm_knows_gpus": {"type": "bool", "default": False},
+    "order": {"type": "str"},
 }
 
 
 class ActionModule(ChangingAction):
-    spec = NM_RESTART | CONFIGURE | ISOLATION | _OWN
-    task_only = frozenset({"plan_only", "rm_knows_gpus"})
+    spec = NM_RESTART | CONFIGURE | DRIVER_WAIT | ISOLATION | _OWN
+    task_only = frozenset({"plan_only", "rm_knows_gpus", "order"})
 
-    def change(self, options: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         return configure_worker(self.channel(options), options, dry_run=dry_run)

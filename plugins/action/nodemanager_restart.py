@@ -10,5 +10,5 @@ from ..plugin_utils._apply.restart import restart_nodemanager
 class ActionModule(ChangingAction):
     spec = NM_RESTART
 
-    def change(self, options: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         return restart_nodemanager(self.channel(options), options, dry_run=dry_run)

@@ -20,5 +20,5 @@ class ActionModule(ChangingAction):
     spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | VERSION | RESTART | CONFIGURE | _OWN
     task_only = frozenset({"plan_only", "largest_node", "workers_types"})
 
-    def change(self, options: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         return configure_master(self.channel(options), options, dry_run=dry_run)

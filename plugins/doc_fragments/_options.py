@@ -112,23 +112,55 @@ attributes:
     KILLING = r"""
 options:
   allow_killing_containers:
-    description: Restart a busy NodeManager even where that kills its containers.
+    description: Restart a busy NodeManager even where that kills its containers; or mark a busy node unhealthy.
     type: bool
     default: false
 """
 
-    CONFIGURE = r"""
+    MANAGE_CONFIG = r"""
 options:
   manage_config:
     description:
       - With V(false), the values to set are printed and nothing is written.
       - By default V(false) under Ambari and Cloudera Manager, and V(true) elsewhere.
     type: bool
-  resource_types:
-    description: Further resource types to declare, beside C(yarn.io/gpu).
-    type: list
-    elements: str
-    default: []
+"""
+
+    DRIVER_WAIT = r"""
+options:
+  driver_wait:
+    description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the rest.
+    type: int
+    default: 120
+"""
+
+    REQUEST = r"""
+options:
+  reason:
+    description: Why something is taken out of service. It is recorded, with who and when.
+    type: str
+  force:
+    description: Go over the budget; or restore a GPU that is still bad.
+    type: bool
+    default: false
+"""
+
+    BUDGET = r"""
+options:
+  max_unavailable:
+    description:
+      - How many working GPUs may be out of service by our doing, as a count or a percentage of the known fleet.
+      - A percentage is never less than the largest node. A GPU that is proven dead costs nothing.
+    type: str
+    default: 10%
+  claim_seconds:
+    description: How long a run's claim on the budget lasts. The run must reach its node within half of that.
+    type: int
+    default: 1800
+"""
+
+    PLANNING = r"""
+options:
   start_stopped:
     description: Start a stopped daemon even if its files were fine, so that someone may have stopped it on purpose.
     type: bool
@@ -137,6 +169,15 @@ options:
     description: Only return the plan, print nothing, and report no change.
     type: bool
     default: false
+"""
+
+    CONFIGURE = r"""
+options:
+  resource_types:
+    description: Further resource types to declare, beside C(yarn.io/gpu).
+    type: list
+    elements: str
+    default: []
 """
 
     NODEMANAGER = r"""

@@ -68,8 +68,16 @@ NM_RESTART: Spec = {
     "allow_killing_containers": {"type": "bool", "default": False},
 }
 
+MANAGE_CONFIG: Spec = {"manage_config": {"type": "bool"}}
+
+DRIVER_WAIT: Spec = {"driver_wait": {"type": "int", "default": 120}}
+
+REQUEST: Spec = {"reason": {"type": "str"}, "force": {"type": "bool", "default": False}}
+
+BUDGET: Spec = {"max_unavailable": {"type": "str", "default": "10%"}, "claim_seconds": {"type": "int", "default": 1800}}
+
 CONFIGURE: Spec = {
-    "manage_config": {"type": "bool"},
+    **MANAGE_CONFIG,
     "resource_types": {"type": "list", "elements": "str", "default": []},
     "start_stopped": {"type": "bool", "default": False},
     "plan_only": {"type": "bool", "default": False},
@@ -85,6 +93,9 @@ _MINIMUM = {
     "restart_timeout": 10,
     "driver_wait": 1,
     "nm_port": 1,
+    "claim_seconds": 10,
+    "drain_wait": 0,
+    "drain_deadline": 1,
 }
 
 

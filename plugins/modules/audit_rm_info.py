@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.rm_url
   - gpufleet.yarn._options.version
   - gpufleet.yarn._options.rules
+  - gpufleet.yarn._options.state_dir
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

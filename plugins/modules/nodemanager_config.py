@@ -36,10 +36,6 @@ options:
   recovery_dir:
     description: The NodeManager's recovery directory. By default the one that is set, or else one in O(state_dir).
     type: str
-  driver_wait:
-    description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the rest.
-    type: int
-    default: 120
   allow_executor_change:
     description: Consent to LinuxContainerExecutor, which changes the user of every job on the node.
     type: bool
@@ -48,6 +44,9 @@ options:
     description: Take it that the ResourceManager knows the GPU type, as it will once an earlier task has really run.
     type: bool
     default: false
+  order:
+    description: For the role alone, which passes it for a node that it has emptied.
+    type: str
 extends_documentation_fragment:
   - gpufleet.yarn._options.changing
   - gpufleet.yarn._options.host
@@ -61,6 +60,9 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.rm_url
   - gpufleet.yarn._options.killing
   - gpufleet.yarn._options.configure
+  - gpufleet.yarn._options.manage_config
+  - gpufleet.yarn._options.planning
+  - gpufleet.yarn._options.driver_wait
   - gpufleet.yarn._options.isolation
 version_added: 0.1.0
 author: The gpufleet.yarn developers
@@ -80,6 +82,14 @@ restarted:
   type: bool
 pending:
   description: Why a restart that is due must wait, or V(null).
+  returned: success
+  type: str
+awaits_empty_node:
+  description: Whether the restart is pending only because of the node's containers.
+  returned: success
+  type: bool
+report:
+  description: For the role alone. Its form may change.
   returned: success
   type: str
 changed_files:

@@ -42,6 +42,8 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.rm_url
   - gpufleet.yarn._options.version
   - gpufleet.yarn._options.configure
+  - gpufleet.yarn._options.manage_config
+  - gpufleet.yarn._options.planning
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

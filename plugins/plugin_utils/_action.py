@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ansible.errors import AnsibleActionFail
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 
+from ..module_utils._cluster.view import ClusterUnavailable
 from ..module_utils._options import OptionError, Spec, check_values
 from ..module_utils._shell import ProbeError
 from ._apply.rollout import messages
@@ -23,6 +23,10 @@ from ._rules.rule import ERROR, WARNING
 Result = dict[str, Any]
 
 _COLOURS = {ERROR: "red", WARNING: "yellow"}
+
+
+def failed(message: str) -> Result:
+    return {"failed": True, "msg": message}
 
 
 class FleetAction(ActionBase):
@@ -39,10 +43,11 @@ class FleetAction(ActionBase):
         super().run(tmp, task_vars)
         try:
             result = self.perform(self._options(task_vars or {}), task_vars or {})
+        # As results, since Ansible does not apply `failed_when` to an exception.
         except ConfigError as error:
-            raise AnsibleActionFail(f"{error}. {error.fix.replace('`', '')}") from None
-        except (OptionError, ProbeError) as error:
-            raise AnsibleActionFail(str(error)) from None
+            result = failed(f"{error}. {error.fix.replace('`', '')}")
+        except (OptionError, ProbeError, ClusterUnavailable) as error:
+            result = failed(str(error))
         # Before ansible-core 2.19, braces in a host's text would otherwise run on the controller.
         return dict(wrap_var({"changed": False, **result}))
 
@@ -57,7 +62,7 @@ class FleetAction(ActionBase):
         """A failed result, if there are findings at that severity or above."""
         failing = sum(counts[severity] for severity in {ERROR: [ERROR], WARNING: [ERROR, WARNING]}.get(fail_on, []))
         message = f"{subject} has {counted(failing, 'finding')} at or above gpufleet_fail_on={fail_on}."
-        return {"failed": True, "msg": message} if failing else None
+        return failed(message) if failing else None
 
     def _options(self, task_vars: dict[str, Any]) -> dict[str, Any]:
         given = {
@@ -90,12 +95,12 @@ class FleetAction(ActionBase):
 class ChangingAction(FleetAction):
     """A task that changes a host. Check mode plans exactly as a real run does, and stops there."""
 
-    def change(self, options: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         raise NotImplementedError
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         try:
-            result = self.change(options, dry_run=self._task.check_mode or options.get("plan_only", False))
+            result = self.change(options, task_vars, dry_run=self._task.check_mode or options.get("plan_only", False))
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         if options.get("plan_only"):
@@ -113,4 +118,6 @@ def _is_unset(value: Any) -> bool:
 def _tidied(value: Any, option: dict[str, Any]) -> Any:
     if not isinstance(value, str):
         return value
+    if "choices" in option and option["type"] == "list":
+        return value.lower().replace(",", " ").split()
     return value.strip().lower() if "choices" in option else value.strip()

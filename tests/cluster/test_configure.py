@@ -6,58 +6,29 @@ import re
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager
 
 import pytest
 
 from tests.lab import local
-from tests.lab.controller import CHECKOUT, Controller
+from tests.lab.controller import CHECKOUT
 from tests.lab.hadoop_files import DEVICES, DISCOVERY
 from tests.lab.host import IS_ROOT
+from tests.lab.operating import GPU, play, rules, running, state
 from tests.lab.requirements import require_program
-from tests.lab.yarn import Cluster, Node, wait_for
+from tests.lab.yarn import Node, wait_for
 from tests.lab.yarn.installation import make_yarn_directory
 
 pytestmark = pytest.mark.lab
 
-GPU = "yarn.io/gpu"
 CONSENT = {"gpufleet_allow_executor_change": True, "gpufleet_allow_calculator_change": True}
 
 
-@contextmanager
-def running(*nodes, systemd=IS_ROOT, **keywords):
-    with Cluster(nodes, systemd=systemd, **keywords) as cluster:
-        cluster.controller = Controller(cluster.directory)
-        cluster.node = cluster.nodemanagers[0]
-        yield cluster
-
-
-def configure(cluster, *arguments, status=0, **variables):
-    """What it printed, on one line."""
-    process = cluster.controller.playbook("gpufleet.yarn.configure", cluster.inventory, *arguments, **variables)
-    assert process.returncode == status, process.stdout
-    cluster.output = process.stdout
-    return " ".join(process.stdout.split())
-
-
-def state(*hosts):
-    """Each daemon's pid, and every file of Hadoop's, systemd's and ours."""
-    places = ("etc", "var/lib/gpufleet/bin", "var/lib/gpufleet/node.json")
-    paths = [
-        path for host in hosts for place in places for path in [host.root / place, *(host.root / place).rglob("*")]
-    ]
-    return [host.pid for host in hosts], {path: path.read_bytes() for path in paths if path.is_file()}
+def configure(cluster, *arguments, **keywords):
+    return play(cluster, "configure", *arguments, **keywords)
 
 
 def diff_lines(cluster):
     return [line for line in cluster.output.splitlines() if re.match(r"[-+@]", line)]
-
-
-def rules(cluster, severity):
-    report = cluster.controller.audit(cluster.inventory)[1]
-    return [
-        rule for owner in [report["cluster"], *report["hosts"].values()] for rule in local.rules_of(owner, severity)
-    ]
 
 
 def test_from_no_gpu_settings_to_a_gpu_job():

@@ -7,11 +7,10 @@ from tests.lab.controller import Controller
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.host import IS_ROOT
 from tests.lab.local import finding_of
+from tests.lab.operating import VERSIONS
 from tests.lab.yarn import Cluster, Node
 
 pytestmark = pytest.mark.lab
-
-VERSIONS = [pytest.param("3.3.6", marks=pytest.mark.matrix), "3.4.2", pytest.param("3.5.0", marks=pytest.mark.matrix)]
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -17,9 +17,11 @@ _API = "/ws/v1/cluster"
 class ClusterUnavailable(Exception):
     """No ResourceManager is active and readable; the message says how each one is."""
 
-    def __init__(self, message: str, *, locked: bool = False) -> None:
+    def __init__(self, message: str, *, locked: bool = False, in_transition: bool = False) -> None:
         super().__init__(message)
         self.locked = locked
+        # One is up, and may be about to become active.
+        self.in_transition = in_transition
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,11 @@ def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_ma
     active = next((manager for manager in managers if manager.ha_state == "ACTIVE"), None)
     if active is None:
         state = "can be read" if refusals else "is active"
-        raise ClusterUnavailable(f"no ResourceManager {state}: {'; '.join(map(str, managers))}", locked=bool(refusals))
+        raise ClusterUnavailable(
+            f"no ResourceManager {state}: {'; '.join(map(str, managers))}",
+            locked=bool(refusals),
+            in_transition=any(manager.ha_state for manager in managers),
+        )
 
     replies = [*ask("GET", [active.url], "nodes", "scheduler")]
     if live_maximum:
@@ -81,7 +87,9 @@ def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_ma
     for reply, document in zip(replies, documents):
         if document is None:
             raise ClusterUnavailable(
-                f"the active ResourceManager {excerpt(active.url)} {reply.trouble}", locked=reply.is_refusal
+                f"the active ResourceManager {excerpt(active.url)} {reply.trouble}",
+                locked=reply.is_refusal,
+                in_transition=not reply.is_refusal,
             )
     kind, queues = read_scheduler(scheduler)
     return {

@@ -13,10 +13,9 @@ from .._hadoop.daemon_files import CAPACITY_SCHEDULER
 from .._hadoop.files import ConfigUnknown
 from .._hadoop.resourcemanager_start import predict_rm_start, scheduler_config, uses_capacity_scheduler
 from .._hadoop.version import release_of
-from .._host import web
 from .._host.channel import Channel
-from .._host.record import read_document
-from .._host.resourcemanager import Master, ask_cluster, observe_master, own_address
+from .._host.documents import read_document
+from .._host.resourcemanager import Master, ask, ask_cluster, ha_state, identity, observe_master
 from .._host.transaction import Restart, intent_path
 from .._plan import settings
 from .._plan.settings import Wanted
@@ -53,8 +52,8 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
         cluster = ask_cluster(run, options, found, live_maximum=False)
     except ClusterUnavailable:
         cluster = None
-    own_id, own_url = _identity(master, config)
-    state = _ha_state(master, own_url)
+    own_id, own_url = identity(found, config)
+    state = ha_state(found, own_url)
     facts = {"ha_state": state, "knows_gpus": bool(cluster and knows_gpus(cluster))}
 
     wanted = list(_wanted(master, config, extended, cluster, options))
@@ -96,9 +95,7 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
                 "needs_idle": not preserves_work,
                 "expected_nodes": sum(node["state"] == "RUNNING" for node in (cluster["nodes"] if cluster else ())),
             }
-            step.restart = Restart(
-                *commands(found, options), "restart_resourcemanager", variables, {"was_active": was_active}
-            )
+            step.restart = Restart(*commands(found, options), variables, {"was_active": was_active})
             facts["knows_gpus"] = True
     return carry_out(run, step, options, dry_run=dry_run)
 
@@ -127,25 +124,6 @@ def _wanted(
     yield from settings.users_properties(options["rm_properties"])
 
 
-def _identity(master: Master, config: Configuration) -> tuple[str, str]:
-    found = own_address(master.survey, config)
-    if found is None:
-        raise ConfigUnknown(
-            "it is not clear which of the ResourceManagers this host is", f"Set {keys.RM_ID} in its files."
-        )
-    name, address = found
-    return name, web.local_url(master.survey, config, *address)
-
-
-def _ask(master: Master, url: str, **query: str) -> dict[str, Any] | None:
-    return web.fetcher(master.survey.user.run)("GET", [web.with_user(master.survey, url, **query)])[0].json()
-
-
-def _ha_state(master: Master, own_url: str) -> str | None:
-    info = _ask(master, f"{own_url}/ws/v1/cluster/info") if master.survey.choice.daemon else None
-    return next((str(entry.get("haState")) for entry in entries(info, "clusterInfo")), None)
-
-
 def _preserves_work(master: Master, before: Configuration, after: Configuration) -> bool:
     """The running daemon must keep its state, and the next one must read it from the same place."""
     values = {name: (value or "").strip() for name, value in (master.in_force or {}).items()}
@@ -169,8 +147,11 @@ def _obstacle(master: Master, cluster: Mapping[str, Any] | None, preserves_work:
         )
     if preserves_work:
         return None
-    live = _ask(
-        master, f"{cluster['active']}/ws/v1/cluster/apps", states="NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING", limit="1"
+    live = ask(
+        master.survey,
+        f"{cluster['active']}/ws/v1/cluster/apps",
+        states="NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING",
+        limit="1",
     )
     if live is None or entries(live, "apps", "app"):
         return "a restart would kill the applications, without work-preserving recovery; run again when none runs"

@@ -18,12 +18,26 @@ from .._hadoop.files import ConfigUnknown
 from .._hadoop.startup import Startup
 from .._host import web
 from .._host.channel import Channel
+from .._host.documents import damaged, read_document
 from .._host.nodemanager import Worker, observe_worker
-from .._host.record import damaged, read_document
-from .._host.resourcemanager import ask_cluster
+from .._host.record import NAME as RECORD
+from .._host.record import NO_MARKS, Marks, Record, read_record
+from .._host.resourcemanager import await_cluster
 from .._host.transaction import Restart, intent_path
 from .._plan import nodemanager_restart as rules
+from .._plan.marks import identified
 from .step import Result, Step, carry_out, commands, knows_gpus, loaded, may_start, rm_variables, would_not_start
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Why a restart cannot be made now."""
+
+    reason: str
+    # It could on an empty node.
+    for_containers: bool = False
+    # The daemon is just starting, ending or registering.
+    is_passing: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,11 +52,16 @@ class Situation:
     cluster: Mapping[str, Any] | str
     # The overrides noted by a restart that did not finish; None if there was none.
     interrupted: Mapping[str, int] | None
+    record: Record | None
+
+    @property
+    def marks(self) -> Marks:
+        return self.record.marks if self.record else NO_MARKS
 
     @cached_property
     def node_at_rm(self) -> Mapping[str, Any] | None:
         nodes = [] if isinstance(self.cluster, str) else self.cluster["nodes"]
-        if self.worker.running:
+        if self.worker.running and self.worker.running.node_id:
             return next((node for node in nodes if node["id"] == self.worker.running.node_id), None)
         names = {self.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0], *self.worker.survey.host_names}
         own = [node for node in nodes if node["host"] in names]
@@ -62,11 +81,32 @@ class Situation:
     def devices_in_use(self) -> tuple[Device, ...] | None:
         return rules.devices_in_use(self.worker, self.health)
 
-    def hazards(self, after: Configuration, start: Startup, *, fixes_kill_mode: bool) -> rules.Hazards:
-        pairs = self.devices_in_use, start.devices or ()
+    @property
+    def total(self) -> Mapping[str, int]:
+        """What the ResourceManager has for the running daemon. A draining node's total is only what is in use."""
+        node = self.node_at_rm
+        return node["total"] or {} if node and node["state"] != "DECOMMISSIONING" and self.worker.running else {}
+
+    @property
+    def gpus_in_force(self) -> int:
+        count = self.worker.running.gpu_count if self.worker.running else 0
+        # With `auto` and a lost GPU, the daemon cannot tell.
+        count = len(self.health.gpus) if count is None else count
+        return count or rules.static_amounts(self.worker, [keys.GPU]).get(keys.GPU, 0)
+
+    def overrides(self, after: Configuration) -> tuple[dict[str, int], bool]:
+        """The operator's, and whether one is surely so."""
+        wanted, known = rules.overrides(self.worker, self.in_force, after, self.total)
+        limit = rules.operators_gpus(self.marks, self.total.get(keys.GPU), self.gpus_in_force)
+        if self.interrupted is not None:
+            wanted, limit = wanted | dict(self.interrupted), self.interrupted.get(keys.GPU)
+        return (wanted, known) if limit is None else (wanted | {keys.GPU: limit}, True)
+
+    def hazards(self, after: Configuration, start: Startup | None, *, fixes_kill_mode: bool) -> rules.Hazards:
+        pairs = (self.devices_in_use, start.devices or ()) if start else None
         return rules.hazards(self.worker, self.in_force, after, pairs, fixes_kill_mode=fixes_kill_mode)
 
-    def needs_empty_node(self, after: Configuration, start: Startup) -> str | None:
+    def needs_empty_node(self, after: Configuration, start: Startup | None) -> str | None:
         """Why these files must not be in place while the present containers live, whoever starts the daemon."""
         reasons = self.hazards(after, start, fixes_kill_mode=True).absolute if self.is_busy else ()
         return (
@@ -82,72 +122,107 @@ def observe_situation(run: Channel, options: Mapping[str, Any]) -> Situation:
     assert worker.gpus is not None
     cluster: Mapping[str, Any] | str
     try:
-        cluster = ask_cluster(run, options, worker.survey, live_maximum=False)
+        cluster = await_cluster(run, options, worker.survey)
     except ClusterUnavailable as error:
         cluster = str(error)
     path = intent_path(options["state_dir"], worker.survey)
     intent = read_document(path, worker.survey.user.read_file(path))
     if intent is not None and not isinstance(intent.get("overrides"), dict):
         raise damaged(path)
-    return Situation(
-        worker, judge(worker.gpus, policy), config, extended, cluster, None if intent is None else intent["overrides"]
-    )
+    path = f"{options['state_dir']}/{RECORD}"
+    record = read_record(path, worker.survey.user.read_file(path))
+    health = identified(judge(worker.gpus, policy), record.gpus if record else ())
+    return Situation(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
+
+
+@dataclass(frozen=True)
+class Terms:
+    # Our drop-in is in place by the time of the stop.
+    fixes_kill_mode: bool = False
+    # The transaction looks at who holds what, so GPUs may leave the list under containers.
+    looks: bool = False
+    # The new list still has a fenced GPU.
+    keeps_waiting: bool = False
+    # For a node whose drain has been lifted: the overrides from before it.
+    readmitted: Mapping[str, int] | None = None
 
 
 def plan_restart(
-    situation: Situation, after: Configuration, start: Startup, options: Mapping[str, Any], *, fixes_kill_mode: bool
-) -> Restart | str:
-    """The restart into the configuration `after`, or the reason that it must wait."""
-    worker, found, cluster, node = situation.worker, situation.worker.survey, situation.cluster, situation.node_at_rm
+    situation: Situation, after: Configuration, start: Startup, options: Mapping[str, Any], terms: Terms
+) -> Restart | Wait:
+    """The restart into the configuration `after`."""
+    worker, found, node = situation.worker, situation.worker.survey, situation.node_at_rm
     stop, start_command = commands(found, options)
     gpus = len(start.devices or ()) or start.static_gpus or 0
-    if isinstance(cluster, str):
-        return cluster
-    if obstacle := _obstacle(situation, cluster, options, gpus):
-        return obstacle
+    if wait := obstacle(situation, options, gpus, readmitted=terms.readmitted is not None):
+        return wait
 
-    hazards = situation.hazards(after, start, fixes_kill_mode=fixes_kill_mode)
+    pairs_from = None if terms.looks else start
+    hazards = situation.hazards(after, pairs_from, fixes_kill_mode=terms.fixes_kill_mode)
     lethal = () if options["allow_killing_containers"] else hazards.lethal
-    if reason := situation.needs_empty_node(after, start):
-        return reason
+    if reason := situation.needs_empty_node(after, pairs_from):
+        return Wait(reason, for_containers=True)
     if situation.is_busy and lethal:
-        return (
+        return Wait(
             f"a restart would kill the running containers: {' and '.join(lethal)}; "
-            "run again when the node is idle, or set gpufleet_allow_killing_containers"
+            "run again when the node is idle, or set gpufleet_allow_killing_containers",
+            for_containers=True,
         )
 
-    total = node["total"] if node and node["total"] and worker.running else {}
-    overrides, has_override = rules.overrides(worker, situation.in_force, after, total, gpus)
-    overrides |= situation.interrupted or {}
-    names = ["memory-mb", "vcores", *resource_types.declared_types(after)]
+    overrides, has_override = situation.overrides(after)
+    overrides = {**(terms.readmitted or {}), **overrides}
+    lowered = overrides | {keys.GPU: 0}
     variables = {
-        **rm_variables(found, cluster),
-        "old_url": _url(situation, situation.config),
-        "new_url": _url(situation, after),
+        **node_variables(situation, after, lowered if terms.keeps_waiting else overrides, gpus),
+        "old_overrides": _words(lowered if situation.marks.waiting else _within(overrides, situation.gpus_in_force)),
         "unit": found.unit["Id"] if found.unit and not options["nm_stop_command"] else "",
         "needs_idle": bool(hazards.absolute or lethal),
         "keeps_containers": not hazards.lethal and not options["allow_killing_containers"],
-        "resource_names": " ".join(
-            name for name in names if name in total or name in names[:2] or name == keys.GPU or name in overrides
-        ),
-        "overrides": " ".join(f"{name}={amount}" for name, amount in overrides.items()),
         "was_healthy": bool(worker.running and node and node["state"] == "RUNNING"),
         "has_override": has_override,
+    }
+    return Restart(stop, start_command, variables, {"overrides": overrides})
+
+
+def node_variables(
+    situation: Situation, after: Configuration, overrides: Mapping[str, int], gpus: int
+) -> dict[str, object]:
+    """What restart_nodemanager.sh needs to ask for the node, and to resize it."""
+    names, node = ["memory-mb", "vcores", *resource_types.declared_types(after)], situation.node_at_rm
+    overrides = _within(overrides, gpus)
+    return {
+        **rm_variables(situation.worker.survey, None if isinstance(situation.cluster, str) else situation.cluster),
+        "node_id": node["id"] if node else "",
+        "old_url": _url(situation, situation.config),
+        "new_url": _url(situation, after),
+        "resource_names": " ".join(
+            name for name in names if name in (*situation.total, *names[:2], keys.GPU, *overrides)
+        ),
+        "overrides": _words(overrides),
         "expected_gpus": overrides.get(keys.GPU, gpus),
     }
-    return Restart(stop, start_command, "restart_nodemanager", variables, {"overrides": overrides})
 
 
-def _obstacle(situation: Situation, cluster: Mapping[str, Any], options: Mapping[str, Any], gpus: int) -> str | None:
-    running, node = situation.worker.running, situation.node_at_rm
-    if node and node["state"].startswith("DECOMMISSION"):
-        return f"the node is {node['state']}"
+def _within(overrides: Mapping[str, int], gpus: int) -> dict[str, int]:
+    return {name: min(amount, gpus) if name == keys.GPU else amount for name, amount in overrides.items()}
+
+
+def _words(overrides: Mapping[str, int]) -> str:
+    return " ".join(f"{name}={amount}" for name, amount in overrides.items())
+
+
+def obstacle(situation: Situation, options: Mapping[str, Any], gpus: int, *, readmitted: bool = False) -> Wait | None:
+    running, node, cluster = situation.worker.running, situation.node_at_rm, situation.cluster
+    if isinstance(cluster, str):
+        return Wait(cluster)
+    if node and node["state"].startswith("DECOMMISSION") and not (readmitted and running is None):
+        return Wait(f"the node is {node['state']}", is_passing=readmitted)
     if gpus and not (knows_gpus(cluster) or options.get("rm_knows_gpus")):
-        return f"the running ResourceManager does not know {keys.GPU} yet"
+        return Wait(f"the running ResourceManager does not know {keys.GPU} yet")
     if running and running.trouble:
-        return f"the running NodeManager {running.trouble}"
+        return Wait(f"the running NodeManager {running.trouble}", is_passing=True)
     if running and (node is None or node["state"] not in LIVE_STATES):
-        return "the running NodeManager is not registered at the ResourceManager"
+        return Wait("the running NodeManager is not registered at the ResourceManager", is_passing=True)
     return None
 
 
@@ -172,6 +247,8 @@ def restart_nodemanager(run: Channel, options: Mapping[str, Any], *, dry_run: bo
     start, step = situation.worker.startup, Step(situation.worker.survey)
     if start.will_start is False and start.cause:
         raise would_not_start(step.found, start.cause)
-    planned = plan_restart(situation, situation.config, start, options, fixes_kill_mode=False)
-    step.restart, step.pending = (None, planned) if isinstance(planned, str) else (planned, None)
+    planned = plan_restart(
+        situation, situation.config, start, options, Terms(keeps_waiting=bool(situation.marks.waiting))
+    )
+    step.restart, step.pending = (None, planned.reason) if isinstance(planned, Wait) else (planned, None)
     return carry_out(run, step, options, dry_run=dry_run)

@@ -42,8 +42,8 @@ def plan_rollout(workers: Mapping[str, Result], masters: Mapping[str, Result]) -
 
 def messages(result: Mapping[str, Any]) -> Iterator[str]:
     """What a person should read after one host's step."""
-    yield from result["notes"]
-    if result["pending"]:
+    yield from result.get("notes", ())
+    if result.get("pending"):
         yield f"restart pending: {result['pending']}"
-    for name, value in result["values_to_set"].items():
+    for name, value in result.get("values_to_set", {}).items():
         yield f"remove {name}" if value is None else f"set {name}={value}"

@@ -26,6 +26,7 @@ _FAILURES = {
     "stuck": "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
     "rolled-back": "The {daemon} did not come up with the new files ({reason}), so the old ones are back. See its log.",
     "unsettled": "The {daemon} is up with the new files, but {reason}. A later run takes it from there.",
+    "unconfirmed": "The change was made, but {reason}.",
     "stranded": "THE {daemon} IS DOWN: {reason}. See its log.",
 }
 
@@ -35,7 +36,10 @@ class Step:
     found: Survey
     changes: list[FileChange] = field(default_factory=list)
     hooks: Hooks = field(default_factory=Hooks)
+    variables: dict[str, object] = field(default_factory=dict)
     restart: Restart | None = None
+    # Whether the hooks have work of their own, beside files and a restart.
+    acts: bool = False
     # Why a restart that is due cannot be made now.
     pending: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -102,7 +106,7 @@ def rm_variables(found: Survey, cluster: Mapping[str, Any] | None) -> dict[str, 
 def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: bool) -> Result:
     refused = [name for name in step.effects if not options[name.removeprefix("gpufleet_")]]
     result = {
-        "changed": bool(step.changes or step.restart),
+        "changed": bool(step.changes or step.restart or step.acts),
         "changed_files": [change.path for change in step.changes],
         "restarted": step.restart is not None,
         "pending": step.pending,
@@ -121,12 +125,13 @@ def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: 
     if dry_run or not result["changed"]:
         return result
 
-    outcome = transact(run, step.found, options, step.changes, step.hooks, step.restart)
+    outcome = transact(run, step.found, options, step.changes, step.hooks, step.restart, step.variables)
     if outcome.kind == "done":
         return result
     if outcome.kind == "postponed":
         return result | unchanged | {"pending": outcome.reason}
-    message = _FAILURES[outcome.kind].format(daemon=step.found.role.title, reason=outcome.reason)
+    kind = "unconfirmed" if outcome.kind == "unsettled" and not step.restart else outcome.kind
+    message = _FAILURES[kind].format(daemon=step.found.role.title, reason=outcome.reason)
     return result | (unchanged if outcome.kind in ("refused", "rolled-back") else {}) | {"failed": True, "msg": message}
 
 

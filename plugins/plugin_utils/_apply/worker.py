@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime, timezone
 from functools import cached_property
 from typing import Any
 
-from ...module_utils._shell import command
-from .._hadoop import discovery, executor, keys
+from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration
-from .._hadoop.daemon_files import GPU_LIST, DaemonFiles
-from .._hadoop.files import Absence
-from .._hadoop.nodemanager_start import predict_start, uses_gpu_plugin
-from .._hadoop.problem import Problem
+from .._hadoop.files import ConfigError
+from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
-from .._hadoop.version import release_of
 from .._host.channel import Channel
-from .._host.nodemanager import inspect_files
-from .._host.record import Pending, Record, read_record
-from .._host.transaction import FileChange, Hooks, Phase
-from .._plan import executor_changes, host_files, settings
+from .._host.documents import pack, unpack
+from .._host.record import NO_MARKS, Pending, Record, timestamp
+from .._host.transaction import Hooks, Phase
+from .._plan import executor_changes, settings
 from .._plan.gpu_choice import GpuChoice, choose_gpus
-from .._plan.host_files import Places
+from .._plan.orders import Order
 from .._plan.settings import Wanted
-from .._plan.site_changes import SiteChanges, differing
+from .._plan.site_changes import differing
 from .._rules.nodemanager_settings import recovery_gaps
 from .._rules.running import changed_settings
-from .restart import Situation, is_left_stopped, observe_situation, plan_restart
-from .step import Result, Step, carry_out, manages_files, values_to_set, would_not_start
+from .node_report import node_report
+from .restart import Terms, Wait, is_left_stopped, observe_situation, plan_restart
+from .step import Result, Step, carry_out, manages_files, values_to_set
+from .worker_plan import WorkerPlan
 
 _EXECUTOR_EFFECT = (
     "LinuxContainerExecutor changes the user of every job on the node, CPU jobs too: they run as their submitter "
@@ -39,22 +37,15 @@ _EXECUTOR_EFFECT = (
 
 def configure_worker(run: Channel, options: Mapping[str, Any], *, dry_run: bool) -> Result:
     situation = observe_situation(run, options)
-    plan = _WorkerPlan(situation, options)
-    return carry_out(run, plan.absent() if options["state"] == "absent" else plan.present(), options, dry_run=dry_run)
+    plan = _Configuration(situation, options)
+    result = carry_out(run, plan.absent() if options["state"] == "absent" else plan.present(), options, dry_run=dry_run)
+    was_written = result["changed"] and not (dry_run or result.get("failed"))
+    report = node_report(situation, plan.new_record if was_written else plan.record, settled=was_written)
+    return result | {"awaits_empty_node": plan.awaits_empty_node, "report": pack(report)}
 
 
-class _WorkerPlan:
-    def __init__(self, situation: Situation, options: Mapping[str, Any]) -> None:
-        self.situation, self.options = situation, options
-        self.worker, self.found = situation.worker, situation.worker.survey
-        self.places = Places.of(self.found, options["state_dir"])
-        self.list_path = f"{self.found.conf_dir}/{GPU_LIST}"
-        self.found.user.fetch([*self.places.installed(), self.places.denied_minors, self.list_path])
-        self.record = read_record(self.places.record, self.found.user.read_file(self.places.record))
-        self.site = SiteChanges(self.found)
-        pending, daemon = self.record.pending_restart if self.record else None, self.found.choice.daemon
-        # Whether we have written files that the running NodeManager has not read.
-        self.files_are_ahead = bool(pending and daemon and pending.unread_by_pid == daemon.pid)
+class _Configuration(WorkerPlan):
+    awaits_empty_node = False
 
     def present(self) -> Step:
         gpus, root = self.gpus, self.cgroup_root
@@ -83,10 +74,6 @@ class _WorkerPlan:
     @property
     def types(self) -> list[str]:
         return [*self.options["resource_types"], *self.options["node_resources"]]
-
-    @property
-    def nvidia_smi(self) -> str | None:
-        return self.worker.gpus.smi.program if self.worker.gpus else None
 
     @property
     def cgroup_root(self) -> str | None:
@@ -118,20 +105,12 @@ class _WorkerPlan:
     def _install(self, step: Step, after: Configuration) -> None:
         gpus, root = self.gpus, self.cgroup_root
         cgroup = (f"{root}/devices", settings.plain_hierarchy(after)) if root else None
+        # Without recovery, containers that outlive a crash would keep GPUs that YARN takes for free.
+        spares = not step.pending or not recovery_gaps(self.situation.in_force)
+        step.changes += self._own_changes(self._scripts(after, cgroup, spares_containers=spares), Phase.EARLY)
         # Until yarn-site.xml includes our list, a boot must not deny the GPUs that it leaves out.
-        has_list = self.found.user.read_file(self.list_path) is not Absence.MISSING
-        own = host_files.contents(
-            self.places,
-            self.found,
-            self.options,
-            gpus=gpus if has_list or self.files_are_ahead or not step.pending else None,
-            nvidia_smi=self.nvidia_smi,
-            cgroup=cgroup,
-            site_scripts=settings.site_scripts(after),
-            # Without recovery, containers that outlive a crash would keep GPUs that YARN takes for free.
-            spares_containers=not step.pending or not recovery_gaps(self.situation.in_force),
-        )
-        step.changes += self._own_changes({**own, self.places.record: self._record(gpus, step.pending)}, Phase.EARLY)
+        at_boot = gpus if self.has_our_list or self.files_are_ahead or not step.pending else None
+        step.changes[:0] = self._state_changes(self._record(step), at_boot, Phase.STOPPED)
         step.hooks = self._hooks(step, after, gpus, cgroup)
         if gpus and not self.places.unit:
             step.warnings.append(f"there is no systemd unit: run {self.places.boot_script} as root at each boot")
@@ -139,6 +118,8 @@ class _WorkerPlan:
     def absent(self) -> Step:
         if not manages_files(self.found, self.options):
             return Step(self.found)
+        if self.situation.marks != NO_MARKS:
+            raise ConfigError("the node has a fence or a mark of ours, which would be lost", "Run restore first.")
         self.site.apply(settings.without_health_settings(self.situation.config))
         self.site.inline_gpu_list()
         step = Step(self.found)
@@ -160,46 +141,14 @@ class _WorkerPlan:
         situation, start = self.situation, self.worker.startup
         if not (situation.health.gpus or uses_gpu_plugin(situation.config) or (self.record and self.record.gpus)):
             return None
-        explicit = uses_gpu_plugin(situation.config) and not discovery.is_automatic(situation.config)
-        faulty = any(problem.rule.startswith(("device-list", "no-usable")) for problem in start.problems)
         return choose_gpus(
             situation.health,
             self.record,
             self.options["reserved_gpus"],
             present=situation.devices_in_use or start.devices,
-            operators_list=explicit and not faulty,
+            operators_list=self.has_operators_list,
             pinned=(situation.devices_in_use or ()) if situation.is_busy else (),
         )
-
-    def _files(self) -> tuple[DaemonFiles, Configuration]:
-        files = self.site.files()
-        assert files.config is not None, "the editor reads every change back"
-        return files, files.config
-
-    def _predict(self, step: Step, cgroup_root: str | None, gpus: GpuChoice | None) -> Startup:
-        """Also plans container-executor.cfg, whose place only the new files tell."""
-        files, after = self._files()
-        evidence, executor_file = inspect_files(self.found, files, self.options, self.worker.evidence)
-        if cgroup_root and gpus:
-            program = executor.program_path(after, files.yarn_home, files.cwd)
-            values = executor_changes.gpu_values(cgroup_root, settings.plain_hierarchy(after))
-            change, group = executor_changes.plan(executor_file, evidence.path(program or ""), values, gpus.devices)
-            step.changes += [change] if change else []
-            if group and after.trimmed(keys.EXECUTOR_GROUP) != group:
-                self.site.apply([Wanted(keys.EXECUTOR_GROUP, group)])
-        start = predict_start(self._files()[0], release_of(self.found.version), evidence)
-        for problem in start.problems:
-            if problem.fatal and not self._is_mended(problem, after, cgroup_root, edits_cfg=bool(step.changes)):
-                raise would_not_start(self.found, problem)
-        return start
-
-    def _is_mended(self, problem: Problem, after: Configuration, cgroup_root: str | None, *, edits_cfg: bool) -> bool:
-        """Whether the transaction removes this fault, and checks that it has, before it stops the daemon."""
-        if problem.rule == "recovery-dir-unwritable":
-            return after.get(keys.NM_RECOVERY_DIR) == settings.own_recovery_dir(self.options)
-        if problem.rule == "executor-check-failed":
-            return edits_cfg
-        return problem.rule.startswith("cgroup-") and cgroup_root is not None
 
     def _decide(self, step: Step, after: Configuration, start: Startup, *, fixes_kill_mode: bool) -> None:
         situation, running = self.situation, self.worker.running
@@ -217,58 +166,27 @@ class _WorkerPlan:
             or self.files_are_ahead
             or situation.interrupted is not None
         )
-        if is_left_stopped(situation, self.options):
+        readmitted = unpack(Order, self.options["order"]).overrides if self.options["order"] else None
+        if is_left_stopped(situation, self.options) and readmitted is None:
             step.warnings.append("the NodeManager is stopped, and stays so; gpufleet_start_stopped would start it")
             step.pending = situation.needs_empty_node(after, start)
         elif due or running is None:
-            planned = plan_restart(situation, after, start, self.options, fixes_kill_mode=fixes_kill_mode)
-            step.restart, step.pending = (None, planned) if isinstance(planned, str) else (planned, None)
+            terms = Terms(fixes_kill_mode=fixes_kill_mode, readmitted=readmitted)
+            planned = plan_restart(situation, after, start, self.options, terms)
+            step.restart, step.pending = (None, planned.reason) if isinstance(planned, Wait) else (planned, None)
+            self.awaits_empty_node = isinstance(planned, Wait) and planned.for_containers
 
         # New files wait for the restart that proves them, unless the present ones would not start either.
         rescues = self.worker.startup.will_start is False and not situation.needs_empty_node(after, start)
         step.changes = [] if step.pending and not rescues else [*step.changes, *self.site.changes()]
         self.files_are_ahead |= bool(step.changes)
 
-    def _record(self, gpus: GpuChoice | None, reason: str | None) -> bytes:
+    def _record(self, step: Step) -> Record:
         old, daemon = self.record.pending_restart if self.record else None, self.found.choice.daemon
-        since = old.since if old else datetime.now(timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-        pending = Pending(since, reason, daemon.pid if daemon and self.files_are_ahead else None) if reason else None
-        return Record(gpus.baseline if gpus else (), pending).encode()
-
-    def _own_changes(self, contents: Mapping[str, bytes | None], phase: Phase) -> list[FileChange]:
-        self.found.user.fetch(list(contents))
-        changes = []
-        for path, after in contents.items():
-            before = content if isinstance(content := self.found.user.read_file(path), bytes) else None
-            if before != after:
-                changes.append(FileChange(path, before, after, phase, self.places.installed().get(path, "644")))
-        return changes
-
-    def _hooks(self, step: Step, after: Configuration, gpus: GpuChoice | None, cgroup: tuple[str, str] | None) -> Hooks:
-        boot = command("sh", self.places.boot_script, "keep-list").strip()
-        steps = [
-            f"{boot} unchanged",
-            command("can_use", "x", self.places.health_script),
-            command("make_directory", self.places.health_cache),
-        ]
-        if after.get(keys.NM_RECOVERY_DIR) == settings.own_recovery_dir(self.options):
-            steps.append(command("make_directory", settings.own_recovery_dir(self.options)))
-        program = executor.program_path(after, self.found.yarn_home, self.found.cwd)
-        hooks = Hooks()
-        if cgroup and gpus and program and not step.pending:
-            steps += [command("cgroup_is_ready", "/".join(cgroup)), command("executor_accepts", program)]
-            denied = self.found.user.read_file(self.places.denied_minors)
-            before = (
-                [word for word in denied.decode("ascii", "replace").split() if word.isdecimal()]
-                if isinstance(denied, bytes)
-                else []
-            )
-            hooks = Hooks(while_stopped=" ".join([boot, *map(str, gpus.withheld)]), undo=" ".join([boot, *before]))
-        if step.restart and step.effects:
-            state = f"{(after.get(keys.NM_RECOVERY_DIR) or '').removeprefix('file://')}/yarn-nm-state"
-            hooks = Hooks(
-                while_stopped=f"{hooks.while_stopped} && {command('set_state_aside', state)}",
-                undo=f"{hooks.undo}\n{command('bring_state_back', state)}",
-                afterwards=command("as_user", "rm", "-rf", f"{state}.old"),
-            )
-        return replace(hooks, prepare=" && ".join(line.strip() for line in steps))
+        unread_by = daemon.pid if daemon and self.files_are_ahead else None
+        pending = (
+            Pending(old.since if old else timestamp(time.time()), step.pending, unread_by) if step.pending else None
+        )
+        # The new list has no fenced GPU, so a restart finishes a pending fence.
+        marks = replace(self.situation.marks, waiting=None) if step.restart else self.situation.marks
+        return Record(self.gpus.baseline if self.gpus else (), pending, marks)

@@ -70,6 +70,7 @@ RM_RECOVERY = "yarn.resourcemanager.recovery.enabled"
 RM_WORK_PRESERVING = "yarn.resourcemanager.work-preserving-recovery.enabled"
 RM_STORE = "yarn.resourcemanager.store.class"
 RM_AUTOMATIC_FAILOVER = "yarn.resourcemanager.ha.automatic-failover.enabled"
+INCLUDE_PATH = "yarn.resourcemanager.nodes.include-path"
 EXCLUDE_PATH = "yarn.resourcemanager.nodes.exclude-path"
 
 SCHEDULER = "yarn.resourcemanager.scheduler.class"

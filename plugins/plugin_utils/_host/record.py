@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timezone
 
-from .._hadoop.files import Absence, ConfigUnknown, Place
+from .._hadoop.files import Absence
+from .documents import FORMAT, read_as
 
-FORMAT = 1
 NAME = "node.json"
+# Who may undo a mark: an operator any, the others only their own.
+OPERATOR, HEAL, CONFIGURE = "operator", "heal", "configure"
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class KnownGpu:
     model: str | None
     serial: str | None
     reserved: bool
+    # Unless a mark bars it.
     offered: bool
 
 
@@ -31,42 +38,55 @@ class Pending:
 
 
 @dataclass(frozen=True)
+class Mark:
+    owner: str
+    by: str
+    since: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"since {self.since}, by {self.by}: {self.reason}"
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What we have taken out of service on the node itself."""
+
+    # By UUID.
+    fences: dict[str, Mark] = field(default_factory=dict)
+    withdrawal: Mark | None = None
+    unhealthy: Mark | None = None
+    # Why barred GPUs are still on the list. Meanwhile the ResourceManager is told that the node has none.
+    waiting: str | None = None
+    # The barred GPUs that were proven dead, which stays so when the evidence fades.
+    dead: tuple[str, ...] = ()
+    # The index that each barred GPU was listed under: a container that still holds it knows it by that pair.
+    indexes: dict[str, int] = field(default_factory=dict)
+    # The operator's lower count, which a shorter list or our own override would hide.
+    operators_gpus: int | None = None
+
+    @property
+    def bars_any(self) -> bool:
+        return bool(self.fences or self.withdrawal)
+
+    def bars(self, uuid: str | None) -> bool:
+        return self.withdrawal is not None or uuid in self.fences
+
+
+NO_MARKS = Marks()
+
+
+@dataclass(frozen=True)
 class Record:
     gpus: tuple[KnownGpu, ...]
     pending_restart: Pending | None = None
+    marks: Marks = NO_MARKS
+    # Counts the changes of `marks`, so that the ledger can tell the newer of two reports.
+    revision: int = 0
 
     def encode(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode() + b"\n"
 
 
-def read_document(path: str, content: bytes | Absence) -> dict[str, Any] | None:
-    """One of our JSON files. A damaged one is an error, and never counts as none."""
-    if content is Absence.MISSING:
-        return None
-    if isinstance(content, Absence):
-        raise ConfigUnknown(f"our record {content.value}", "Let the daemon's user read it.", Place(path))
-    try:
-        document: dict[str, Any] = json.loads(content)
-        version = document["format"]
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise damaged(path) from None
-    if version != FORMAT:
-        raise ConfigUnknown("our record is from a newer gpufleet.yarn", "Upgrade the collection.", Place(path))
-    return document
-
-
 def read_record(path: str, content: bytes | Absence) -> Record | None:
-    document = read_document(path, content)
-    try:
-        pending = document and document["pending_restart"]
-        return (
-            None
-            if document is None
-            else Record(tuple(KnownGpu(**gpu) for gpu in document["gpus"]), Pending(**pending) if pending else None)
-        )
-    except (TypeError, KeyError):
-        raise damaged(path) from None
-
-
-def damaged(path: str) -> ConfigUnknown:
-    return ConfigUnknown("our record is damaged", "Remove it, and run configure to make it anew.", Place(path))
+    return read_as(Record, path, content)

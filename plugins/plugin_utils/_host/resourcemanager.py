@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import posixpath
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils._cluster.http import text
 from ...module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
 from .._hadoop import keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import DaemonFiles
 from .._hadoop.exclude_file import Exclusions, read_exclusions
-from .._hadoop.files import Absence
+from .._hadoop.files import Absence, ConfigUnknown
 from .._hadoop.resourcemanager_start import predict_rm_start
 from .._hadoop.startup import Startup
 from .._hadoop.version import release_of
 from . import web
 from .channel import Run, functions
 from .survey import RESOURCEMANAGER, Survey, survey
+
+FAILOVER_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,24 @@ def own_address(found: Survey, config: Configuration) -> tuple[str, tuple[str, i
     return next(iter(own or (addresses if len(addresses) == 1 else ())), None)
 
 
+def identity(found: Survey, config: Configuration) -> tuple[str, str]:
+    """Its id, and its address from its own host."""
+    own = own_address(found, config)
+    if own is None:
+        raise ConfigUnknown(
+            "it is not clear which of the ResourceManagers this host is", f"Set {keys.RM_ID} in its files."
+        )
+    return own[0], web.local_url(found, config, *own[1])
+
+
+def ask(found: Survey, url: str, **query: str) -> dict[str, Any] | None:
+    return web.fetcher(found.user.run)("GET", [web.with_user(found, url, **query)])[0].json()
+
+
+def ha_state(found: Survey, own_url: str) -> str | None:
+    return text(ask(found, f"{own_url}/ws/v1/cluster/info") if found.choice.daemon else None, "clusterInfo", "haState")
+
+
 def _in_force(found: Survey, config: Configuration) -> Mapping[str, str | None] | None:
     own = own_address(found, config)
     base = web.own_url(found, config, own[1] if own else None)
@@ -65,6 +87,18 @@ def _in_force(found: Survey, config: Configuration) -> Mapping[str, str | None] 
         found.user.run(web.settings_request(found, base, keys.RM_SETTINGS)), keys.RM_SETTINGS
     )
     return values if isinstance(values, dict) else None
+
+
+def await_cluster(run: Run, options: Mapping[str, Any], found: Survey) -> dict[str, Any]:
+    """Sits out a failover."""
+    deadline = time.monotonic() + FAILOVER_SECONDS
+    while True:
+        try:
+            return ask_cluster(run, options, found, live_maximum=False)
+        except ClusterUnavailable as error:
+            if not error.in_transition or time.monotonic() > deadline:
+                raise
+        time.sleep(1)
 
 
 def ask_cluster(run: Run, options: Mapping[str, Any], found: Survey | None, *, live_maximum: bool) -> dict[str, Any]:

@@ -8,10 +8,13 @@ nm_get() {
 
 rm_record() { node_id=$(nm_get info | json_value id) && [ -n "$node_id" ] && record=$(rm_get "nodes/$node_id"); }
 
-# registered NAME: that resource in the record's total.
-registered() {
-    printf %s "${record##*\"totalResource\"}" | tr '{' '\n' | grep -F "\"name\":\"$1\"" | json_value value | grep . || echo 0
+# amount FIELD NAME: that resource in the record's usedResource or totalResource.
+amount() {
+    printf %s "$record" | sed -n "s/.*\"$1\"//p" | sed 's/"[a-z]*Resource":.*//' | tr '{' '\n' |
+        grep -F "\"name\":\"$2\"" | json_value value | grep . || echo 0
 }
+
+registered() { amount totalResource "$1"; }
 
 # resize: the node's present total, with the overrides on top. Hadoop wants every resource each time.
 resize() {
@@ -36,10 +39,13 @@ may_stop() {
         systemctl show -p KillMode "$unit" | grep -qE '=(process|none)$' ||
             { echo "another drop-in overrides KillMode=process for $unit"; return 1; }
     fi
-    "$needs_idle" || return 0
+    ! "$needs_idle" || is_idle
+}
+
+is_idle() {
     rm_record && [ "$(printf %s "$record" | json_value numContainers)" = 0 ] && containers=$(nm_get containers) &&
         ! printf %s "$containers" | grep -qE '"state":"(NEW|LOCALIZING|SCHEDULED|RUNNING|PAUSED)"' && return
-    echo "a container arrived just before the stop"
+    echo "a container arrived at the last moment"
     return 1
 }
 
@@ -55,7 +61,7 @@ is_up() {
 stays_well() {
     "$was_healthy" || return 0
     sleep 2
-    rm_record || { echo "the daemon stopped answering"; return 1; }
+    until_true rm_record >/dev/null || { echo "the daemon stopped answering"; return 1; }
     [ "$(printf %s "$record" | json_value state)" = UNHEALTHY ] || return 0
     echo "the node became UNHEALTHY: $(printf %s "$record" | json_value healthReport)"
     return 1
@@ -65,11 +71,25 @@ has_its_gpus() { rm_record && [ "$(registered yarn.io/gpu)" = "$expected_gpus" ]
 
 settle() {
     started=yes
-    rm_record || { echo "the ResourceManager does not answer for this node"; return 1; }
+    [ "$generation" = new ] || overrides=$old_overrides
+    until_true rm_record >/dev/null || { echo "the ResourceManager does not answer for this node"; return 1; }
     resize || return
     [ "$generation" = old ] || until_true has_its_gpus >/dev/null ||
         { rm_record; echo "the ResourceManager shows $(registered yarn.io/gpu) GPUs, not $expected_gpus"; return 1; }
 }
+
+shows_our_mark() { rm_record && case $record in *'"healthReport":"'*'ERROR gpufleet: '*) ;; *) false ;; esac }
+lacks_our_mark() { ! shows_our_mark && [ -n "$record" ]; }
+
+# The health script runs every few seconds. Until then, a container that arrives takes the mark away again.
+is_marked_or_busy() { shows_our_mark || { "$needs_idle" && [ "$(printf %s "$record" | json_value numContainers)" -gt 0 ]; }; }
+
+await_our_mark() {
+    until_true is_marked_or_busy >/dev/null || { echo "the ResourceManager does not show the mark"; return 1; }
+    shows_our_mark || { echo "a container arrived at the last moment"; return 1; }
+}
+
+await_no_mark() { until_true lacks_our_mark >/dev/null || { echo "the ResourceManager still shows the mark"; return 1; }; }
 
 # can_use RIGHT PATH
 can_use() { as_user test "-$1" "$2" || { echo "the daemon's user fails 'test -$1 $2'"; return 1; }; }

@@ -58,6 +58,8 @@ class Survey:
     managed_by: str | None
     # The full name first, then the addresses and the short name.
     host_names: tuple[str, ...]
+    # By the host's clock.
+    now: int
     user: DaemonUser
     session_env: Mapping[str, str] = field(repr=False)
 
@@ -177,6 +179,7 @@ def survey(
         host_names=tuple(dict.fromkeys(reversed(text_of(sections, "names").split()[-32:]))),
         managed_by=_manager(conf_dir, sections),
         hides_processes="hidden-processes" in sections,
+        now=integer(text_of(sections, "now")) or 0,
         user=user,
         session_env=environment(text_of(sections, "session-environ")),
     )

@@ -102,6 +102,7 @@ survey() {
     section mounts grep -E '^[^ ]+ [^ ]+ cgroup2? ' "$root/proc/mounts"
     [ ! -e "$root/etc/ambari-agent/conf/ambari-agent.ini" ] || value ambari ''
     ! grep -qE '^[^ ]+ [^ ]+ proc .*hidepid=[^0o]' "$root/proc/mounts" || value hidden-processes ''
+    section now date +%s
     section session-environ env -0
 
     [ -n "$user" ] || user=$(unit_property User)

@@ -44,8 +44,7 @@ class FileChange:
 class Restart:
     stop_command: str
     start_command: str
-    # The daemon's own script, such as restart_nodemanager, and the variables that it reads.
-    script: str
+    # Those that the daemon's own script reads, such as restart_nodemanager.sh.
     variables: Mapping[str, object]
     # Kept on the host from the stop until the daemon has settled.
     intent: Mapping[str, object] = field(default_factory=dict)
@@ -57,9 +56,15 @@ class Hooks:
 
     # After the early files. If it fails, the daemon is not touched.
     prepare: str = "true"
+    # After that. If it fails, the change is postponed.
+    glance: str = "true"
+    # Once the daemon has stopped. If it fails, the daemon starts again as it was, and the change is postponed.
+    decide: str = "true"
     while_stopped: str = "true"
     # What `while_stopped` did, before the old daemon starts again.
     undo: str = "true"
+    # When all is in place. If it fails, the change stands, and the run fails.
+    verify: str = "true"
     afterwards: str = "true"
 
 
@@ -81,11 +86,14 @@ def transact(
     changes: list[FileChange],
     hooks: Hooks,
     restart: Restart | None,
+    variables: Mapping[str, object],
 ) -> Outcome:
+    """`variables` are for the hooks."""
     state_dir, name = str(options["state_dir"]), uuid.uuid4().hex
     staged = {str(number): change.after or b"" for number, change in enumerate(changes)}
     staged["intent"] = json.dumps({"format": 1, **(restart.intent if restart else {})}).encode()
-    staged["run"] = _script(found, options, f"{state_dir}/transaction-{name}", changes, hooks, restart).encode()
+    own = {"work": f"{state_dir}/transaction-{name}", **variables}
+    staged["run"] = _script(found, options, own, changes, hooks, restart).encode()
     stages = "".join(
         f"stage {file} <<'.' || return\n{base64.encodebytes(content).decode()}.\n" for file, content in staged.items()
     )
@@ -109,7 +117,7 @@ def transact(
 def _script(
     found: Survey,
     options: Mapping[str, object],
-    work: str,
+    own: Mapping[str, object],
     changes: list[FileChange],
     hooks: Hooks,
     restart: Restart | None,
@@ -118,7 +126,6 @@ def _script(
     daemon = found.choice.daemon
     variables = {
         "root": str(options["host_root"]).rstrip("/"),
-        "work": work,
         "intent": intent_path(str(options["state_dir"]), found),
         "seconds": options["restart_timeout"],
         "conf_dir": found.conf_dir,
@@ -130,6 +137,7 @@ def _script(
         "yarn_command": options["yarn_command"] or _usual_yarn_command(found),
         "java_home": ((daemon and daemon.env) or {}).get("JAVA_HOME", ""),
         "started": "",
+        **own,
     }
     if restart:
         variables |= {"stop_command": restart.stop_command, "start_command": restart.start_command, **restart.variables}
@@ -139,10 +147,8 @@ def _script(
             *(f"{name}={shlex.quote(_as_word(value))}\n" for name, value in variables.items()),
             TOOLS,
             "value() { :; }\n",
-            *map(
-                functions,
-                ("user", "survey", "write", "transaction", restart.script if restart else "restart_nodemanager"),
-            ),
+            *map(functions, ("user", "survey", "nodemanager", "holders", "write", "transaction")),
+            functions(f"restart_{found.role.title.lower()}"),
             f"each_file() {{\n{' && '.join(rows) or 'true'}\n}}\n",
             *(f"{name}() {{\n{body}\n}}\n" for name, body in asdict(hooks).items()),
             command("act_as", found.user.account.name),

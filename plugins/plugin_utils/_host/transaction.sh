@@ -66,23 +66,25 @@ refuse() {
     finish "$1" "$2"
 }
 
+# roll_back REASON [OUTCOME]
 roll_back() {
     { stop_daemon && restore_phase stopped; } || finish stranded "$1; and the old files could not be put back"
     undo
     if [ -z "$old_pid" ]; then
         rm -f "$intent"
-        refuse rolled-back "$1"
+        refuse "${2:-rolled-back}" "$1"
     fi
     generation=old
     again=$(start_daemon) || finish stranded "$1; with the old files back, $again"
     again=$(settle) && rm -f "$intent"
-    refuse rolled-back "$1${again:+; $again}"
+    refuse "${2:-rolled-back}" "$1${again:+; $again}"
 }
 
 transact() {
     trap '' HUP
     stamp=$(date -u +%Y%m%dT%H%M%S%N) generation=new
     why=$(each_file draft_one && commit_phase early && prepare 2>&1) || refuse refused "$why"
+    why=$(glance) || refuse postponed "$why"
     if "$restarts"; then
         [ "$(daemon_pids)" = "$old_pid" ] || refuse refused "the daemon was started or stopped meanwhile"
         why=$(may_stop) || refuse postponed "$why"
@@ -94,13 +96,15 @@ transact() {
             run_command "$start_command"
             finish stuck "$why"
         fi
+        why=$(decide) || roll_back "$why" postponed
         why=$(commit_phase stopped && while_stopped 2>&1 && start_daemon && stays_well) || roll_back "$why"
         why=$(settle) || finish unsettled "$why"
         rm -f "$intent"
     else
+        why=$(decide) || refuse postponed "$why"
         why=$(commit_phase stopped && while_stopped 2>&1) || { restore_phase stopped; refuse refused "$why"; }
     fi
-    why=$(commit_phase late) || finish unsettled "$why"
+    why=$(commit_phase late && verify) || finish unsettled "$why"
     finish "done" ''
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -11,7 +11,8 @@ from ...module_utils._gpu.model import FAILED, UNKNOWN, Gpu, HostHealth, bus_id
 from ...module_utils._options import OptionError
 from ...module_utils._shell import excerpt
 from .._hadoop.device_list import Device
-from .._host.record import KnownGpu, Record
+from .._hadoop.files import ConfigUnknown
+from .._host.record import NO_MARKS, KnownGpu, Marks, Record
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class GpuChoice:
     # The minors that are present and not offered.
     withheld: tuple[int, ...]
     warnings: tuple[str, ...]
+
+    def at_boot(self, marks: Marks) -> list[str]:
+        return [gpu.uuid for gpu in self.baseline if gpu.offered and not marks.bars(gpu.uuid)]
 
     @property
     def listing(self) -> str:
@@ -46,10 +50,11 @@ def choose_gpus(
     gpus = [judged.gpu for judged in health.gpus]
     on_offer = {device.minor for device in present or ()}
     reserved, warnings = _reserved(gpus, record, reserve, on_offer if operators_list else None)
+    marks = record.marks if record else NO_MARKS
     chosen = []
     for judged in health.gpus:
         gpu = judged.gpu
-        if gpu in reserved or health.host_faults:
+        if gpu in reserved or health.host_faults or marks.bars(gpu.uuid):
             continue
         # With no evidence a GPU keeps its last state.
         if judged.verdict == FAILED or gpu.minor is None or (judged.verdict == UNKNOWN and gpu.minor not in on_offer):
@@ -61,15 +66,70 @@ def choose_gpus(
             if record and operators_list and reserve is None and gpu.minor not in on_offer:
                 warnings.append(f"{label(gpu)} goes back on the list; gpufleet_reserved_gpus would keep it off")
     devices = _pairs(chosen, pinned, present or ())
-    if not health.host_faults and health.verdict == UNKNOWN and not health.complete:
+    if not (health.host_faults or marks.withdrawal) and health.verdict == UNKNOWN and not health.complete:
         devices += [device for device in present or () if device.minor not in {gpu.minor for gpu in gpus}]
     if not devices:
-        otherwise = "each is failed or reserved" if gpus else "the host has none"
+        otherwise = "each is failed, fenced or reserved" if gpus else "the host has none"
         why = "; ".join(dict.fromkeys(reasons([*health.host_faults, *health.signals]))) or otherwise
         of_list = [text for text in warnings if not (health.signals and " is left out: " in text)]
         warnings = [f"no GPU is usable, so the node serves CPU work alone: {why}", *of_list]
     withheld = sorted({gpu.minor for gpu in gpus if gpu.minor is not None} - {device.minor for device in devices})
-    return GpuChoice(tuple(devices), _baseline(health, record, reserved, chosen), tuple(withheld), tuple(warnings))
+    barred = [gpu for gpu in gpus if marks.bars(gpu.uuid) and gpu.uuid in _offered(record) and gpu not in reserved]
+    baseline = _baseline(health, record, reserved, chosen + barred)
+    return GpuChoice(tuple(devices), baseline, tuple(withheld), tuple(warnings))
+
+
+def relist_gpus(
+    health: HostHealth,
+    record: Record | None,
+    marks: Marks,
+    lifted: Collection[str],
+    *,
+    present: Sequence[Device] | None,
+    operators_list: bool,
+) -> GpuChoice:
+    """The least change of today's list that honours `marks`. No pair changes, and no GPU leaves for its health."""
+    gpus, old = [judged.gpu for judged in health.gpus], record.marks if record else NO_MARKS
+    minors = {gpu.minor for gpu in gpus if gpu.minor is not None}
+    on_offer = minors if present is None else {device.minor for device in present}
+    reserved, _ = _reserved(gpus, record, None, on_offer if operators_list else None)
+    ours, listed = [], []
+    for judged in health.gpus:
+        gpu = judged.gpu
+        is_well = judged.verdict not in (FAILED, UNKNOWN) and not health.host_faults
+        stays = gpu.minor in on_offer or gpu.uuid in lifted
+        if gpu not in reserved and (stays or gpu.uuid in _offered(record) or (old.withdrawal and is_well)):
+            ours.append(gpu)
+            if (stays or is_well) and not marks.bars(gpu.uuid):
+                listed.append(gpu)
+    pinned = list(present or ())
+    for gpu in listed:
+        index = old.indexes.get(gpu.uuid or "")
+        if index is not None and gpu.minor not in on_offer and all(index != device.index for device in pinned):
+            pinned += [] if gpu.minor is None else [Device(index, gpu.minor)]
+    devices = _pairs(listed, pinned, ())
+    if not marks.withdrawal:
+        devices += _unidentified(health, marks, [device for device in present or () if device.minor not in minors])
+    withheld = sorted({*minors, *on_offer} - {device.minor for device in devices})
+    return GpuChoice(tuple(devices), _baseline(health, record, reserved, ours), tuple(withheld), ())
+
+
+def _unidentified(health: HostHealth, marks: Marks, strays: list[Device]) -> list[Device]:
+    """Of the listed pairs that fit no GPU, those that may be a working one's."""
+    numbered = {each.gpu.uuid for each in health.gpus if each.gpu.minor is not None}
+    blind = [each for each in health.gpus if each.gpu.minor is None and not marks.bars(each.gpu.uuid)]
+    if not strays or (not blind and (health.gpus or health.complete)):
+        return []
+    if marks.fences.keys() <= numbered:
+        return strays
+    raise ConfigUnknown(
+        "the driver does not tell which GPU has which minor number, so none can be fenced alone",
+        "Withdraw them all with gpufleet_gpus=all, or drain the node.",
+    )
+
+
+def _offered(record: Record | None) -> set[str]:
+    return {known.uuid for known in record.gpus if known.offered} if record else set()
 
 
 def _reserved(

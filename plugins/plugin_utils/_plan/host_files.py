@@ -17,7 +17,6 @@ from .._hadoop.daemon_files import GPU_LIST
 from .._host.channel import functions
 from .._host.record import NAME as RECORD
 from .._host.survey import Survey
-from .gpu_choice import GpuChoice
 from .settings import SiteScript
 
 BOOT_UNIT = "gpufleet-boot.service"
@@ -59,6 +58,18 @@ class Places:
         return f"{self.state_dir}/denied-minors"
 
     @property
+    def offered_gpus(self) -> str:
+        return f"{self.state_dir}/offered-gpus"
+
+    @property
+    def holders(self) -> str:
+        return f"{self.state_dir}/holders"
+
+    @property
+    def unhealthy(self) -> str:
+        return f"{self.state_dir}/unhealthy"
+
+    @property
     def boot_stamp(self) -> str:
         return f"{self.state_dir}/listed-in-boot"
 
@@ -71,7 +82,7 @@ class Places:
         return {
             self.health_script: "755",
             self.boot_script: "755",
-            **dict.fromkeys([*self.unit_files, self.record], "644"),
+            **dict.fromkeys([*self.unit_files, self.record, self.offered_gpus], "644"),
         }
 
     def clean_up(self) -> str:
@@ -81,7 +92,7 @@ class Places:
             *(posixpath.dirname(path) for path in (self.boot_script, *self.unit_files[:1])),
         ]
         return (
-            command("rm", "-f", self.boot_stamp)
+            command("rm", "-f", self.boot_stamp, self.holders)
             # GPUs that stay off the list stay denied, and a later run must know which rules are ours.
             + f"grep -qs '[0-9]' {shlex.quote(self.denied_minors)} || {command('rm', '-f', self.denied_minors)}"
             + command("as_user", "rm", "-f", f"{self.health_cache}/site-answer")
@@ -119,13 +130,12 @@ def contents(
     found: Survey,
     options: Mapping[str, Any],
     *,
-    gpus: GpuChoice | None,
     nvidia_smi: str | None,
     cgroup: tuple[str, str] | None,
     site_scripts: list[SiteScript],
     spares_containers: bool,
 ) -> dict[str, bytes]:
-    """All but the record. `cgroup` is the devices controller and YARN's hierarchy in it."""
+    """The scripts and units. `cgroup` is the devices controller and YARN's hierarchy in it."""
     assert found.user.account is not None
     boot = _render(
         "boot.sh.j2",
@@ -134,7 +144,6 @@ def contents(
         root=options["host_root"].rstrip("/"),
         user=found.user.account.name,
         cgroup=cgroup,
-        gpus=gpus,
         nvidia_smi=nvidia_smi or options["nvidia_smi"] or "/usr/bin/nvidia-smi",
         seconds=options["driver_wait"],
         list_path=f"{found.conf_dir}/{GPU_LIST}",

@@ -11,6 +11,7 @@ from .._hadoop import executor, java, keys, resource_types
 from .._hadoop.configuration import Configuration
 from .._hadoop.device_list import Device
 from .._host.nodemanager import Worker
+from .._host.record import Marks
 from .._rules.nodemanager_settings import recovery_gaps
 from .._rules.restartability import killing_mode
 
@@ -53,11 +54,11 @@ def hazards(
     worker: Worker,
     before: Configuration,
     after: Configuration,
-    pairs: tuple[Sequence[Device] | None, Sequence[Device]],
+    pairs: tuple[Sequence[Device] | None, Sequence[Device]] | None,
     *,
     fixes_kill_mode: bool,
 ) -> Hazards:
-    """`before` holds the values in force, and `pairs` the devices before and after."""
+    """`before` holds the values in force, and `pairs` the devices before and after, unless a look decides."""
     lethal = recovery_gaps(before)
     if worker.running and (mode := killing_mode(worker)) and not fixes_kill_mode:
         lethal.append(f"the unit has KillMode={mode}")
@@ -73,7 +74,7 @@ def hazards(
         ]
     if before.trimmed(keys.EXECUTOR_CLASS) != after.trimmed(keys.EXECUTOR_CLASS):
         absolute.append("the executor changes")
-    elif executor.is_linux(after) and not recovery_gaps(before):
+    elif pairs and executor.is_linux(after) and not recovery_gaps(before):
         # Recovered containers keep their GPUs only under the same pairs, in the same cgroup.
         old, new = pairs
         if old is None:
@@ -86,9 +87,9 @@ def hazards(
 
 
 def overrides(
-    worker: Worker, before: Configuration, after: Configuration, total: Mapping[str, int], gpus_after: int
+    worker: Worker, before: Configuration, after: Configuration, total: Mapping[str, int]
 ) -> tuple[dict[str, int], bool]:
-    """The amounts that the ResourceManager should show again, and whether one is known to be an override.
+    """The amounts other than GPUs that the ResourceManager should show again, and whether one is surely an override.
 
     Nothing in YARN marks an override: it is whatever the total there has that the NodeManager's settings do not.
     """
@@ -102,12 +103,22 @@ def overrides(
         elif name in total and configured is None and before.get(setting) == after.get(setting):
             wanted[name] = total[name]
 
-    files = worker.files
-    static = resource_types.static_amounts(files.extended, list(total))[0] if files and files.extended else {}
-    in_force = (worker.running and worker.running.gpu_count) or static.get(keys.GPU, 0)
-    for name in total.keys() - _MANDATORY.keys():
-        if name == keys.GPU and total[name] < in_force:
-            wanted[name], known = min(total[name], gpus_after), True
-        elif name != keys.GPU and total[name] != static.get(name, 0):
+    static = static_amounts(worker, list(total))
+    for name in total.keys() - {*_MANDATORY, keys.GPU}:
+        if total[name] != static.get(name, 0):
             wanted[name], known = total[name], True
     return wanted, known
+
+
+def static_amounts(worker: Worker, names: list[str]) -> Mapping[str, int]:
+    files = worker.files
+    return resource_types.static_amounts(files.extended, names)[0] if files and files.extended else {}
+
+
+def operators_gpus(marks: Marks, registered: int | None, in_force: int) -> int | None:
+    """The operator's lower count. The recorded one stands as long as the ResourceManager shows what we left there."""
+    recorded = marks.operators_gpus
+    ours = 0 if marks.waiting else in_force if recorded is None else min(recorded, in_force)
+    if registered in (None, ours):
+        return recorded
+    return registered if registered is not None and registered < in_force else None

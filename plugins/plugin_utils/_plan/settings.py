@@ -97,7 +97,7 @@ def recovery_settings(config: Configuration, options: Mapping[str, Any]) -> Iter
 
 
 def own_recovery_dir(options: Mapping[str, Any]) -> str:
-    return str(options["recovery_dir"] or f"{options['state_dir']}/nm-recovery")
+    return str(options.get("recovery_dir") or f"{options['state_dir']}/nm-recovery")
 
 
 def site_scripts(config: Configuration) -> list[SiteScript]:

@@ -9,6 +9,7 @@ from .._rules.fleet import CLUSTER_RULES, HOST_RULES, Fleet, Member
 from .._rules.rule import settle
 from .document import Report, build_report
 from .entries import Entry, finding_facts, findings_from
+from .out_of_service import of_entry
 
 
 def fleet_report(fleet: Fleet) -> Report:
@@ -24,7 +25,10 @@ def _host(member: Member) -> Entry:
         "gpus": record["total"] and record["total"].get(keys.GPU, 0),
         "gpus_used": record["used"] and record["used"].get(keys.GPU, 0),
     }
-    return host | {"registered": registered, "findings": finding_facts(findings)}
+    # A drain is in the ledger alone, which also speaks for a node that cannot.
+    own, in_ledger = host["out_of_service"], of_entry(member.ledger_entry)
+    out = (in_ledger or None) if own is None else [*own, *(item for item in in_ledger if item["kind"] == "drain")]
+    return host | {"registered": registered, "out_of_service": out, "findings": finding_facts(findings)}
 
 
 def _cluster(fleet: Fleet) -> Entry:

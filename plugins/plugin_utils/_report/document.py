@@ -13,6 +13,7 @@ from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN
 from .._rules.fleet import gpus_configured
 from .._rules.rule import ERROR, SEVERITIES, WARNING
 from .entries import Entry
+from .out_of_service import described
 
 FORMAT = 1
 VERDICTS = (OK, DEGRADED, FAILED, UNKNOWN)
@@ -55,7 +56,15 @@ def _natural_order(name: str) -> list[str]:
 
 
 def needs_attention(host: Entry) -> bool:
-    return host["verdict"] != OK or any(item["severity"] in (ERROR, WARNING) for item in host["findings"])
+    return (
+        host["verdict"] != OK
+        or bool(host["out_of_service"])
+        or any(item["severity"] in (ERROR, WARNING) for item in host["findings"])
+    )
+
+
+def out_of_service(report: Report) -> list[tuple[str, str]]:
+    return [(name, described(item)) for name, host in report["hosts"].items() for item in host["out_of_service"] or ()]
 
 
 def owners_of_findings(report: Report) -> list[tuple[str, Entry]]:

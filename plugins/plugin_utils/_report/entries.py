@@ -12,6 +12,7 @@ from ...module_utils._gpu.model import UNKNOWN, HostHealth
 from ...module_utils._shell import excerpt
 from .._hadoop import executor, java, keys
 from .._hadoop.configuration import Configuration
+from .._hadoop.files import ConfigError
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.web_addresses import ANY_ADDRESS
 from .._host.channel import Run
@@ -20,6 +21,7 @@ from .._rules.audit import disabled_rules, node_findings
 from .._rules.restartability import fence_obstacles, restart_obstacles
 from .._rules.rule import Finding, Found, finding, settle
 from .._rules.subjects import Node, setup_of
+from .out_of_service import of_marks
 
 Entry = dict[str, Any]
 
@@ -121,9 +123,18 @@ def audit_worker(run: Run, options: Mapping[str, Any]) -> Entry:
         **facts,
         "expected_gpus": options["expected_gpus"],
         "nodemanager": nodemanager_facts(worker, options),
+        "out_of_service": _out_of_service(node),
         "disabled_rules": disabled,
         "findings": finding_facts(settle(node_findings(node), disabled)),
     }
+
+
+def _out_of_service(node: Node) -> list[Entry] | None:
+    try:
+        return of_marks(node.record.marks) if node.record else []
+    except ConfigError:
+        # The rules meet the same error, and report it.
+        return None
 
 
 def _isolated_containers(worker: Worker) -> frozenset[str] | None:
@@ -150,6 +161,7 @@ def unaudited_entry(*, reachable: bool, why: str, disabled: list[str]) -> Entry:
         "reasons": [item.message],
         "host_fault": None,
         "expected_gpus": None,
+        "out_of_service": None,
         "nodemanager": _UNKNOWN_NODEMANAGER | {"reason": item.message},
         "disabled_rules": disabled,
         "findings": finding_facts(settle([item], disabled)),

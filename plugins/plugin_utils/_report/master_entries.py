@@ -10,11 +10,16 @@ from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._shell import excerpt
 from .._hadoop import keys, queues, resource_types
 from .._hadoop.configuration import Configuration
+from .._hadoop.files import ConfigError
+from .._hadoop.problem import problem_of
 from .._hadoop.resourcemanager_start import maximum_allocation, scheduler_config, scheduling_settings
 from .._host.channel import Run
+from .._host.documents import pack
+from .._host.ledger import Ledger
+from .._host.ledger_store import read_ledger
 from .._host.resourcemanager import ask_cluster, observe_master
 from .._rules.audit import disabled_rules, master_findings
-from .._rules.rule import settle
+from .._rules.rule import finding, settle
 from .._rules.subjects import Setup, setup_from
 from .entries import Entry, finding_facts, normalised, unaudited_finding
 
@@ -33,6 +38,11 @@ def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
         setup_from(master.files, master.startup),
         master.exclusions.hosts if master.exclusions else frozenset(),
     )
+    findings, ledger = [*master_findings(master)], Ledger()
+    try:
+        ledger = read_ledger(master.survey, options["state_dir"])
+    except ConfigError as error:
+        findings.append(finding(problem_of(error).rule, problem_of(error)))
     entry = {
         "reachable": True,
         **_UNKNOWN,
@@ -44,13 +54,14 @@ def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
         "excluded": sorted(hosts) if setup and hosts is not None else None,
         **(_file_facts(setup, master.survey.version) if setup else {}),
         "disabled_rules": disabled,
-        "findings": finding_facts(settle(master_findings(master), disabled)),
+        "findings": finding_facts(settle(findings, disabled)),
     }
+    result = {"resourcemanager": entry, "ledger": pack(ledger)}
     try:
         # Asking for the live maximum would use up an application id, and an audit changes nothing.
-        return {"resourcemanager": entry, "cluster": ask_cluster(run, options, master.survey, live_maximum=False)}
+        return result | {"cluster": ask_cluster(run, options, master.survey, live_maximum=False)}
     except ClusterUnavailable as error:
-        return {"resourcemanager": entry, "cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
+        return result | {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
 
 
 def unaudited_master(*, reachable: bool, why: str, disabled: list[str]) -> Entry:

@@ -10,6 +10,8 @@ from typing import Any
 from ...module_utils._cluster.http import fetch_here
 from ...module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
 from ...module_utils._options import OptionError
+from .._host.documents import unpack
+from .._host.ledger import Ledger, merged
 from .._rules.audit import disabled_rules
 from .._rules.fleet import Fleet
 from .entries import Entry, unaudited_entry
@@ -40,9 +42,9 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
         for name, host in hosts.items()
         if not host["nodemanager"]["names"]
     }
-    return Fleet(
-        hosts, masters, view, None if view else unavailable, bool(task_vars.get("ansible_limit")), locked, addresses
-    )
+    ledger = merged(unpack(Ledger, result["ledger"]) for result in results.values() if "ledger" in result)
+    partial = bool(task_vars.get("ansible_limit"))
+    return Fleet(hosts, masters, view, None if view else unavailable, partial, locked, addresses, ledger)
 
 
 def _entry(result: Entry | None, key: str, unaudited: Callable[..., Entry], variables: Mapping[str, Any]) -> Entry:

@@ -17,6 +17,7 @@ from .document import (
     counted,
     needs_attention,
     nodemanager_outlook,
+    out_of_service,
     owners_of_findings,
     place_of,
 )
@@ -43,7 +44,13 @@ def summary(report: Report) -> list[Line]:
         (headline, None),
         *(_wrapped(manager, "") if cluster["active"] else [("No ResourceManager was read", None)]),
     ]
-    return [*heading, ("", None), *_host_table(report), *_findings(by_rule(owners_of_findings(report)))]
+    return [
+        *heading,
+        ("", None),
+        *_host_table(report),
+        *_out_of_service(report),
+        *_findings(by_rule(owners_of_findings(report))),
+    ]
 
 
 def directory_summary(result: Entry) -> Iterator[Line]:
@@ -87,6 +94,16 @@ def _host_table(report: Report) -> Iterator[Line]:
     if well := len(report["hosts"]) - len(ailing):
         yield f"  {counted(well, 'other host' if ailing else 'host')}: all well", None
     yield "", None
+
+
+def _out_of_service(report: Report) -> Iterator[Line]:
+    if items := out_of_service(report):
+        yield "Out of service", None
+        for name, text in items[:_MOST_HOSTS]:
+            yield from _wrapped(f"{name}: {text}", "  ")
+        if items[_MOST_HOSTS:]:
+            yield f"  and {len(items) - _MOST_HOSTS} more", None
+        yield "", None
 
 
 def _gravest(host: Entry) -> str:

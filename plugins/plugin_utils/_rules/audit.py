@@ -15,6 +15,7 @@ from . import (
     gpu_health,
     hardware,
     host_setup,
+    marks,
     nodemanager_settings,
     running,
     scheduler_settings,
@@ -50,7 +51,7 @@ def resourcemanager_file_findings(start: Startup, setup: Setup | None) -> Iterat
 def node_findings(node: Node) -> Iterator[Finding]:
     yield from gpu_health.RULES.check(node)
     yield from nodemanager_file_findings(node.worker.startup, node.setup)
-    for rules in (hardware.RULES, host_setup.RULES, running.RULES):
+    for rules in (hardware.RULES, host_setup.RULES, marks.RULES, running.RULES):
         yield from rules.check(node)
 
 

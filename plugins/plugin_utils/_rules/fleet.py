@@ -13,6 +13,8 @@ from ...module_utils._shell import excerpt
 from .._hadoop import keys
 from .._hadoop.files import Place
 from .._hadoop.problem import quoted
+from .._host.ledger import Entry as LedgerEntry
+from .._host.ledger import Ledger
 from .rule import ANY_FATAL, CLUSTER, ERROR, INFO, WARNING, Found, RuleSet
 
 Entry = dict[str, Any]
@@ -32,6 +34,13 @@ class Fleet:
     locked: bool = False
     # Each host's `ansible_host`.
     addresses: Mapping[str, str] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @cached_property
+    def ledger_entries(self) -> dict[str, LedgerEntry]:
+        by_name = {entry.name: entry for entry in self.ledger.nodes.values()}
+        by_host = {name: self.ledger.nodes.get(record["host"]) for name, record in self.registrations.items()}
+        return {name: entry for name in self.hosts if (entry := by_host.get(name) or by_name.get(name))}
 
     @cached_property
     def registrations(self) -> dict[str, Entry]:
@@ -88,6 +97,14 @@ class Member:
     def record(self) -> Entry | None:
         return self.fleet.registrations.get(self.name)
 
+    @property
+    def ledger_entry(self) -> LedgerEntry:
+        return self.fleet.ledger_entries.get(self.name) or LedgerEntry()
+
+    @property
+    def has_pending_fence(self) -> bool:
+        return any(item["pending"] for item in self.host["out_of_service"] or ())
+
 
 HOST_RULES: RuleSet[Member] = RuleSet()
 CLUSTER_RULES: RuleSet[Fleet] = RuleSet()
@@ -140,7 +157,11 @@ def _shown(value: str | None) -> str:
 def _not_registered(member: Member) -> Iterator[Found]:
     """A worker of the inventory is not known to the ResourceManager, is lost, or has no running NodeManager."""
     manager, record = member.host["nodemanager"], member.record
-    if member.fleet.view is None or (record and record["state"] in ("DECOMMISSIONING", "DECOMMISSIONED")):
+    if (
+        member.fleet.view is None
+        or member.ledger_entry.drain
+        or (record and record["state"] in ("DECOMMISSIONING", "DECOMMISSIONED"))
+    ):
         return
     if record is None:
         if _has_known_names(member.host):
@@ -167,6 +188,26 @@ def _out_of_service(member: Member) -> Iterator[Found]:
 
 
 @HOST_RULES.add(
+    "mark-not-in-force",
+    ERROR,
+    CLUSTER,
+    consequence="The node gets work that was meant to stay away from it.",
+    fix="Run `fence`, `drain` or `mark_unhealthy` again, or `restore`.",
+)
+def _mark_not_in_force(member: Member) -> Iterator[Found]:
+    """A node is RUNNING though we drained or marked it, or has GPUs again though its fence is pending."""
+    record, drain = member.record, member.ledger_entry.drain
+    if record is None or record["state"] != "RUNNING":
+        return
+    if drain and not drain.returning:
+        yield Found("it is drained in the ledger, but RUNNING at the ResourceManager")
+    if any(item["kind"] == "unhealthy" for item in member.host["out_of_service"] or ()):
+        yield Found("it is marked unhealthy, but RUNNING at the ResourceManager")
+    if member.has_pending_fence and (record["total"] or {}).get(keys.GPU):
+        yield Found("its fence is pending, but the ResourceManager counts its GPUs again, as after a restart")
+
+
+@HOST_RULES.add(
     "gpu-count-differs",
     WARNING,
     CLUSTER,
@@ -179,7 +220,7 @@ def _count_differs(member: Member) -> Iterator[Found]:
     record, configured = member.record, gpus_configured(member.host)
     if record and record["state"] == "RUNNING" and member.fleet.rm_knows_gpus and configured is not None:
         registered = (record["total"] or {}).get(keys.GPU, 0)
-        if registered != configured:
+        if registered != configured and not member.has_pending_fence:
             present = len(member.host["gpus"])
             yield Found(
                 f"GPUs: {present} present, {configured} configured, {registered} registered at the ResourceManager"

@@ -64,24 +64,17 @@ def _host_fault(node: Node) -> Iterator[Found]:
     ERROR,
     HOST,
     consequence="YARN does not notice a failed GPU. It gives it to job after job, and each one fails.",
-    fix="Take the GPU off the device list and restart the NodeManager; then repair it.",
+    fix="Run `fence` for it; then repair it.",
 )
 def _failed_and_offered(node: Node) -> Iterator[Found]:
     """A GPU has failed, and the NodeManager offers it."""
-    failed = list(_failed(node, offered=True))
-    minors = {judged.gpu.minor for judged, _ in failed}
-    present = {judged.gpu.minor for judged in node.health.gpus} - minors
-    rest = ",".join(str(device) for device in node.devices or () if device.minor in present)
-    withdraw = f"Set {keys.DEVICES} to {rest or f'a single comma, and {keys.FAIL_FAST} to false,'}"
-    if None in minors or not node.devices:
-        withdraw = "List the other GPUs alone in allowed-gpu-devices"
-    for judged, faults in failed:
+    for judged, faults in _failed(node, offered=True):
         holders = node.holders(judged.gpu)
         held = f" (held by {excerpt(', '.join(holders))})" if holders else ""
         yield Found(
             f"{label(judged.gpu)} has failed, and YARN still offers it{held}: {_told(faults)}",
             node.place(keys.DEVICES),
-            f"{withdraw} and restart the NodeManager once it is idle. Then: {faults[0].fix}",
+            f"Run `fence` with gpufleet_gpus={judged.gpu.uuid or judged.gpu.pci_bus_id}. Then: {faults[0].fix}",
         )
 
 

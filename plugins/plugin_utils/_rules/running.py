@@ -9,7 +9,6 @@ from ...module_utils._shell import excerpt
 from .._hadoop import java, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.problem import quoted
-from .._host import record
 from .restartability import killing_mode
 from .rule import ERROR, HOST, WARNING, Found, RuleSet
 from .subjects import Node
@@ -54,9 +53,7 @@ def _restart_pending(node: Node) -> Iterator[Found]:
 )
 def _unfinished(node: Node) -> Iterator[Found]:
     """`configure` had to leave this node's restart pending."""
-    path = f"{node.options['state_dir']}/{record.NAME}"
-    kept = record.read_record(path, node.worker.survey.user.read_file(path))
-    if kept and (pending := kept.pending_restart):
+    if node.record and (pending := node.record.pending_restart):
         yield Found(excerpt(f"a restart is pending since {pending.since}: {pending.reason}", 500))
 
 

@@ -19,6 +19,8 @@ from .._hadoop.files import Place
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
 from .._host.nodemanager import Worker
+from .._host.record import NAME as RECORD
+from .._host.record import Record, read_record
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,12 @@ class Node:
     @cached_property
     def setup(self) -> Setup | None:
         return setup_of(self.worker, self.options["isolation"])
+
+    @property
+    def record(self) -> Record | None:
+        """Raises ConfigError if it is damaged."""
+        path = f"{self.options['state_dir']}/{RECORD}"
+        return read_record(path, self.worker.survey.user.read_file(path))
 
     @property
     def config(self) -> Configuration | None:

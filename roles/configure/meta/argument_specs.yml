@@ -17,7 +17,7 @@ argument_specs:
         type: bool
         default: false
       gpufleet_allow_killing_containers:
-        description: Restart a busy NodeManager even where that kills its containers.
+        description: Restart a busy NodeManager even where that kills its containers; or mark a busy node unhealthy.
         type: bool
         default: false
       gpufleet_batch_size:
@@ -28,14 +28,26 @@ argument_specs:
         description: A file of tasks on the controller, which must pass on the first restarted worker before any
           other.
         type: path
+      gpufleet_claim_seconds:
+        description: How long a run's claim on the budget lasts. The run must reach its node within half of that.
+        type: int
+        default: 1800
       gpufleet_conf_dir:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
+      gpufleet_drain_deadline:
+        description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
+        type: int
       gpufleet_driver_wait:
         description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the
           rest.
         type: int
         default: 120
+      gpufleet_empty_nodes:
+        description: Let C(configure) drain a node whose restart would kill its containers, and restart it in a
+          later run.
+        type: bool
+        default: false
       gpufleet_executor_cfg:
         description:
           - The path of C(container-executor.cfg), which is compiled into the executor.
@@ -50,6 +62,10 @@ argument_specs:
       gpufleet_expected_pcie_width:
         description: How many PCIe lanes each GPU should have. Fewer is degraded.
         type: int
+      gpufleet_force:
+        description: Go over the budget; or restore a GPU that is still bad.
+        type: bool
+        default: false
       gpufleet_hadoop_version:
         description: The daemon's version, such as V(3.4.2). By default it is read from the names of Hadoop's jars.
         type: str
@@ -67,6 +83,12 @@ argument_specs:
           - With V(false), the values to set are printed and nothing is written.
           - By default V(false) under Ambari and Cloudera Manager, and V(true) elsewhere.
         type: bool
+      gpufleet_max_unavailable:
+        description:
+          - How many working GPUs may be out of service by our doing, as a count or a percentage of the known fleet.
+          - A percentage is never less than the largest node. A GPU that is proven dead costs nothing.
+        type: str
+        default: 10%
       gpufleet_nm_port:
         description: The port for a NodeManager that has no fixed one, which recovery needs.
         type: int
@@ -99,6 +121,9 @@ argument_specs:
         description: Further settings for the NodeManager. V(null) removes one.
         type: dict
         default: {}
+      gpufleet_reason:
+        description: Why something is taken out of service. It is recorded, with who and when.
+        type: str
       gpufleet_recovery_dir:
         description: The NodeManager's recovery directory. By default the one that is set, or else one in O(state_dir).
         type: str
@@ -158,6 +183,12 @@ argument_specs:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str
         default: /var/lib/gpufleet
+      gpufleet_target:
+        description:
+          - The workers to fence, drain, mark or restore, as host patterns. It is required for those.
+          - Give it with C(-e), since it chooses the play's hosts.
+        type: list
+        elements: str
       gpufleet_xid_verdicts:
         description: Other verdicts for Xids, by number.
         type: dict

@@ -1,9 +1,21 @@
 ---
-# Every host is planned before any is changed. The third task tells of those that cannot be.
+- name: Read
+  ansible.builtin.import_role:
+    name: gpufleet.yarn._service
+    tasks_from: read
+
+- name: Find the workers that have been emptied  # noqa: run-once[task]
+  gpufleet.yarn._operation:
+    step: begin_configure
+  run_once: true
+  register: __service_run
+
+# Every host is planned before any is changed. The fleet's plan tells of those that cannot be.
 - name: Plan each worker
   gpufleet.yarn.nodemanager_config:
     plan_only: true
     rm_knows_gpus: "{{ __configure_masters | length > 0 }}"
+    order: "{{ __service_run.emptied[inventory_hostname] | default('') }}"
   register: __configure_plan
   failed_when: false
   ignore_unreachable: true
@@ -35,6 +47,21 @@
   register: __configure_master
   # A loop goes on after a failure. Within it, the registered result is the previous item's.
   when: __configure_master is not defined or not (__configure_master is failed or __configure_master is skipped)
+
+- name: Readmit the workers that have been emptied
+  when: __service_run.emptied | length > 0
+  block:
+    - name: Lift their exclusions
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._service
+        tasks_from: claim
+      vars:
+        __service_step: readmit
+
+    - name: Stop if that failed  # noqa: run-once[task]
+      gpufleet.yarn._operation:
+        step: end
+      run_once: true
 
 - name: List the workers that change  # noqa: run-once[task]
   ansible.builtin.add_host:

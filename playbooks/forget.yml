@@ -1,0 +1,10 @@
+---
+- name: Forget retired nodes or cards
+  # A retired node may have left the inventory.
+  hosts: "{{ gpufleet_target if gpufleet_gpus | default('') | string | trim not in ['', '[]'] else 'localhost' }}"
+  gather_facts: false
+  tasks:
+    - name: Forget retired nodes or cards
+      ansible.builtin.import_role:
+        name: gpufleet.yarn.forget
+        rolespec_validate: false

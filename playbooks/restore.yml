@@ -1,0 +1,12 @@
+---
+- name: Check the target
+  ansible.builtin.import_playbook: plays/check_target.yml
+
+- name: Restore GPUs and nodes
+  hosts: "{{ gpufleet_target }}"
+  gather_facts: false
+  tasks:
+    - name: Restore GPUs and nodes
+      ansible.builtin.import_role:
+        name: gpufleet.yarn.restore
+        rolespec_validate: false

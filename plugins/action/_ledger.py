@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._options import DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
+from ..plugin_utils._action import FleetAction, Result, failed
+from ..plugin_utils._apply.ledger_host import await_drains, read_master, write_master
+from ..plugin_utils._host.documents import pack, unpack
+from ..plugin_utils._plan.orders import MasterWrite
+
+_OWN: Spec = {
+    "step": {"type": "str", "choices": ["read", "lock", "write", "wait"], "required": True},
+    "run": {"type": "str"},
+    "write": {"type": "str"},
+    "abandon": {"type": "bool", "default": False},
+    "hosts": {"type": "list", "elements": "str", "default": []},
+}
+
+
+class ActionModule(FleetAction):
+    spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG | _OWN
+    spec |= {"drain_wait": {"type": "int", "default": 0}}
+    task_only = frozenset(_OWN)
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        run, step, dry_run = self.channel(options), options["step"], self._task.check_mode
+        if step in ("read", "lock"):
+            return {"view": pack(read_master(run, options, options["run"] if step == "lock" and not dry_run else None))}
+        return self._wait(options) if step == "wait" else self._write(options)
+
+    def _write(self, options: dict[str, Any]) -> Result:
+        write = MasterWrite() if options["abandon"] else unpack(MasterWrite, options["write"])
+        result = write_master(self.channel(options), options, write, options["run"], dry_run=self._task.check_mode)
+        return result | {
+            "written": not (options["abandon"] or result.get("failed")),
+            "diff": result.get("diff", []) if self._task.diff else [],
+        }
+
+    def _wait(self, options: dict[str, Any]) -> Result:
+        draining = await_drains(
+            self.channel(options), options, options["hosts"], lambda text: self.show([(text, None)])
+        )
+        if draining and options["drain_wait"]:
+            return failed(f"The drain goes on after {options['drain_wait']} s; run again to see its end.")
+        self.show([("The drain goes on; run again to see its end" if draining else "The drain has ended", None)])
+        return {"draining": draining}

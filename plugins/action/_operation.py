@@ -1,0 +1,72 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._options import BUDGET, REQUEST, OptionError, Spec
+from ..module_utils._shell import excerpt
+from ..plugin_utils._action import FleetAction, Result, failed
+from ..plugin_utils._apply import operation
+from ..plugin_utils._apply.run_state import RunState
+from ..plugin_utils._plan.cluster_state import Refusal
+from ..plugin_utils._report.document import counted
+from ..plugin_utils._report.terminal import grouped
+from ..plugin_utils._rules.rule import WARNING
+
+_STEPS = ["find", "begin", "claim", "settle", "end", "begin_configure", "readmit", "empty"]
+_OWN: Spec = {"step": {"type": "str", "choices": _STEPS, "required": True}, "action": {"type": "str"}}
+
+
+class ActionModule(FleetAction):
+    _requires_connection = False
+    spec = BUDGET | REQUEST | _OWN
+    spec |= {
+        "target": {"type": "list", "elements": "str"},
+        "drain_deadline": {"type": "int"},
+        "empty_nodes": {"type": "bool", "default": False},
+    }
+    task_only = frozenset(_OWN)
+
+    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+        state, step = RunState(task_vars), options["step"]
+        try:
+            if step == "find":
+                return {"targets": self._targets(options, task_vars)}
+            if step == "begin":
+                in_play = set(task_vars["ansible_play_hosts_all"])
+                targets = [name for name in self._targets(options, task_vars) if name in in_play]
+                return operation.begin(state, options) | {"targets": targets}
+            return self._end(state) if step == "end" else operation.STEPS[step](state, options)
+        except Refusal as refusal:
+            return failed(f"Nothing was changed: {str(refusal).rstrip('.')}.")
+
+    def _targets(self, options: dict[str, Any], task_vars: dict[str, Any]) -> list[str]:
+        parts = [part.strip() for part in options["target"] or () if part.strip()]
+        if not parts:
+            raise OptionError("gpufleet_target is required: a host, several with commas, or a pattern")
+        if options["action"] == "forget_node":
+            return []
+        lookup = self._shared_loader_obj.lookup_loader.get(
+            "ansible.builtin.inventory_hostnames", loader=self._loader, templar=self._templar
+        )
+
+        def matches(pattern: str) -> list[str]:
+            return [str(name) for name in lookup.run([pattern], task_vars)]
+
+        workers = matches(self._variable("gpufleet_nodemanagers", task_vars) or "nodemanagers")
+        known = set(workers)
+        unknown = [part for part in parts if part[0] not in "!&" and known.isdisjoint(matches(part))]
+        # A slice of an AWX job has only a part of the inventory.
+        if unknown and int(task_vars.get("awx_job_slice_count") or 1) == 1:
+            told = excerpt(", ".join(workers), 600)
+            raise OptionError(f"gpufleet_target: no worker matches {', '.join(unknown)}. The workers are: {told}")
+        return [name for name in matches(",".join(parts)) if name in known]
+
+    def _end(self, state: RunState) -> Result:
+        notes, errors = operation.outcome(state)
+        self.show(list(grouped(notes, WARNING)))
+        if errors:
+            return failed("\n".join(errors))
+        spent = state.result("settled").get("spent")
+        spent = state.result("claim")["spent"] if spent is None else spent
+        self.show([(f"Out of service in the cluster: {counted(spent, 'working GPU')}", None)])
+        return {"working_gpus_out": spent}

@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils._options import DRIVER_WAIT, MANAGE_CONFIG, NM_RESTART, REQUEST, OptionError, Spec
+from ..plugin_utils._action import ChangingAction, Result
+from ..plugin_utils._apply.run_state import who
+from ..plugin_utils._apply.service import service_node
+
+_OWN: Spec = {
+    "action": {"type": "str", "choices": ["fence", "drain", "mark_unhealthy", "restore", "forget", "report"]},
+    "gpus": {"type": "list", "elements": "str"},
+    "restore": {
+        "type": "list",
+        "elements": "str",
+        "choices": ["fence", "drain", "unhealthy"],
+        "default": ["fence", "drain", "unhealthy"],
+    },
+    "end_holder": {"type": "bool", "default": False},
+    "start_stopped": {"type": "bool", "default": False},
+    "order": {"type": "str"},
+    "plan_only": {"type": "bool", "default": False},
+}
+
+
+class ActionModule(ChangingAction):
+    spec = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | REQUEST | _OWN
+    task_only = frozenset({"action", "order", "plan_only"})
+
+    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
+        action = options["action"]
+        if not (options["order"] or options["plan_only"]):
+            if action in (None, "drain"):
+                raise OptionError("give an action; a drain needs the ResourceManagers' hosts, so use the role for it")
+            if action in ("fence", "mark_unhealthy") and not options["force"]:
+                raise OptionError(f"alone, this task cannot keep to the budget; use the role {action}, or set force")
+        result = service_node(self.channel(options), options, who(task_vars), dry_run=dry_run)
+        return result | {"would_change": result["changed"]} if options["plan_only"] else result

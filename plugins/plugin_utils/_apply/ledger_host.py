@@ -1,0 +1,180 @@
+"""A ResourceManager's host in a run: its copy of the ledger, its exclude file, and the refresh."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._shell import ProbeError, command, excerpt, text_of
+from .._hadoop import exclude_file, keys, web_addresses
+from .._hadoop.configuration import Configuration
+from .._hadoop.files import Absence
+from .._host.channel import Channel
+from .._host.ledger import NAME as LEDGER
+from .._host.ledger_store import LedgerStore, read_ledger
+from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity
+from .._host.survey import RESOURCEMANAGER, Survey, survey
+from .._host.transaction import FileChange, Hooks, Phase
+from .._plan.orders import ExcludeFile, MasterView, MasterWrite, SeenNode
+from .step import Result, Step, carry_out, loaded, manages_files
+
+_ADDRESS = re.compile(r"[0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F:.]*")
+
+
+def read_master(run: Channel, options: Mapping[str, Any], lock_for: str | None) -> MasterView:
+    store = LedgerStore(run, options["state_dir"], lock_for or "")
+    if lock_for:
+        store.lock()
+    try:
+        return _view(run, options)
+    except Exception:
+        if lock_for:
+            store.release()
+        raise
+
+
+def _view(run: Channel, options: Mapping[str, Any]) -> MasterView:
+    found = survey(run, RESOURCEMANAGER, options, also=[f"{options['state_dir']}/{LEDGER}"])
+    config, _ = loaded(found, None if found.missing_configuration() else found.load_files())
+    own_id, own_url = identity(found, config)
+    nodes, trouble = None, None
+    try:
+        nodes = _nodes(await_cluster(run, options, found))
+    except ClusterUnavailable as error:
+        trouble = str(error)
+    return MasterView(
+        rank=own_id,
+        is_active=ha_state(found, own_url) == "ACTIVE",
+        now=found.now,
+        ledger=read_ledger(found, options["state_dir"]),
+        exclude=_exclude_file(found, config, options, nodes or ()),
+        nodes=nodes,
+        trouble=trouble,
+        peers=len(web_addresses.resourcemanager_addresses(config)),
+    )
+
+
+def _nodes(cluster: Mapping[str, Any]) -> tuple[SeenNode, ...]:
+    return tuple(
+        SeenNode(node["host"], node["state"], (node["total"] or {}).get(keys.GPU) or 0) for node in cluster["nodes"]
+    )
+
+
+def _exclude_file(
+    found: Survey, config: Configuration, options: Mapping[str, Any], nodes: tuple[SeenNode, ...]
+) -> ExcludeFile:
+    # A relative name is opened from the daemon's working directory.
+    path, include_path = (
+        posixpath.join(found.cwd or "", name) if (name := config.get(key)) else ""
+        for key in (keys.EXCLUDE_PATH, keys.INCLUDE_PATH)
+    )
+    if not path:
+        remedy = "Set it in yarn-site.xml on every ResourceManager, to an empty file; that needs no restart"
+        return ExcludeFile(obstacle=f"{keys.EXCLUDE_PATH} is not set, so a refresh would do nothing. {remedy}")
+
+    def read(name: str) -> bytes | Absence:
+        return found.user.read_file(name) if name.startswith("/") else Absence.RELATIVE
+
+    content, include = read(path), read(include_path) if include_path else b""
+    listed = exclude_file.read_exclusions(
+        path, exclude_file.empty_file(path) if content is Absence.MISSING else content
+    )
+    if listed.hosts is None:
+        return ExcludeFile(obstacle=f"the exclude file {path} {listed.fault}. Mend it")
+    text = content.decode("latin-1") if isinstance(content, bytes) else None
+    if isinstance(include, Absence):
+        return ExcludeFile(path, text, f"the include file {include_path} {include.value}. Mend it")
+    included, obstacle = exclude_file.plain_hosts(include), None
+    if not manages_files(found, options):
+        obstacle = f"{found.managed_by or 'another tool'} owns the exclude file. Decommission the node there"
+    by_address = any(_ADDRESS.fullmatch(name) for name in (*listed.hosts, *included))
+    addresses = _addresses(found, [node.host for node in nodes if node.state in LIVE_STATES]) if by_address else {}
+    return ExcludeFile(path, text, obstacle, tuple(sorted(included)), addresses)
+
+
+def _addresses(found: Survey, hosts: list[str]) -> dict[str, str]:
+    """Hadoop also holds each node's first address against its files."""
+    look_up = """look_up() { for name; do echo "$name $(getent ahosts -- "$name" | head -n 1)"; done; }\n"""
+    names = [host for host in hosts if not _ADDRESS.fullmatch(host)]
+    reply = found.user.run(look_up + command("bounded", 60, "section", "addresses", "look_up", *names)) if names else {}
+    if names and ("addresses" not in reply or reply["addresses"].status is None):
+        raise ProbeError("the nodes' addresses, which the exclude file goes by, could not be looked up in 60 s")
+    return {words[0]: words[1] for line in text_of(reply, "addresses").splitlines() if len(words := line.split()) > 1}
+
+
+def write_master(run: Channel, options: Mapping[str, Any], write: MasterWrite, run_id: str, *, dry_run: bool) -> Result:
+    """And gives up the lock."""
+    store, excludes = (
+        LedgerStore(run, options["state_dir"], run_id),
+        write.content is not None or bool(write.expect_out),
+    )
+    try:
+        if not dry_run and (write.ledger or excludes):
+            store.write(write.ledger, options["restart_timeout"] if excludes else 0)
+        result = _exclude(run, options, write, dry_run=dry_run) if excludes else {}
+    finally:
+        if not dry_run:
+            store.release()
+    return result | {"changed": bool(write.ledger or result.get("changed"))}
+
+
+def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dry_run: bool) -> Result:
+    assert write.exclude is not None
+    found = survey(run, RESOURCEMANAGER, options)
+    step, before = Step(found, acts=bool(write.expect_out)), write.exclude.content
+    if write.content is not None:
+        old = None if before is None else before.encode("latin-1")
+        step.changes.append(FileChange(write.exclude.path, old, write.content.encode("latin-1"), Phase.STOPPED))
+    if write.expect_out:
+        # A finite timeout would apply to every other drain too.
+        step.hooks = Hooks(while_stopped="yarn rmadmin -refreshNodes -g -1 -server")
+    result = carry_out(run, step, options, dry_run=dry_run)
+    if dry_run or result.get("failed") or not write.expect_out:
+        return result
+
+    def astray(nodes: tuple[SeenNode, ...]) -> list[SeenNode]:
+        wrong = {True: ("RUNNING", "UNHEALTHY"), False: ("DECOMMISSIONING",), None: ()}
+        return [node for node in nodes if node.state in wrong[write.expect_out.get(node.host)]]
+
+    if left := _watch(lambda: astray(_nodes(await_cluster(run, options, found))), FAILOVER_SECONDS, 0.5):
+        told = excerpt(", ".join(f"{node.host} as {node.state}" for node in left))
+        fix = f"Check that {keys.EXCLUDE_PATH} is in yarn-site.xml itself, and run again."
+        return result | {"failed": True, "msg": f"After the refresh the ResourceManager still has {told}. {fix}"}
+    return result
+
+
+def await_drains(
+    run: Channel, options: Mapping[str, Any], hosts: list[str], tell: Callable[[str], None]
+) -> dict[str, int]:
+    """The containers on each of those hosts that is still draining when the time is up."""
+    found, draining, told = survey(run, RESOURCEMANAGER, options), dict[str, int](), dict[str, int]()
+
+    def look() -> list[str]:
+        nonlocal draining, told
+        nodes = await_cluster(run, options, found)["nodes"]
+        draining = {
+            n["host"]: n["containers"] or 0 for n in nodes if n["host"] in hosts and n["state"] == "DECOMMISSIONING"
+        }
+        if draining and draining != told:
+            told = draining
+            tell(
+                excerpt(
+                    "Draining: " + ", ".join(f"{host} (containers: {count})" for host, count in draining.items()), 400
+                )
+            )
+        return list(draining)
+
+    _watch(look, options["drain_wait"], 2)
+    return draining
+
+
+def _watch(look: Callable[[], list[Any]], seconds: int, pause: float) -> list[Any]:
+    deadline = time.monotonic() + seconds
+    while (left := look()) and time.monotonic() < deadline:
+        time.sleep(pause)
+    return left

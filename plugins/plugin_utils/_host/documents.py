@@ -1,0 +1,95 @@
+"""Our frozen dataclasses as JSON: in records on hosts, and between the tasks of a role."""
+
+from __future__ import annotations
+
+import base64
+import json
+import zlib
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+from .._hadoop.files import Absence, ConfigUnknown, Place
+
+FORMAT = 1
+Kind = TypeVar("Kind")
+
+
+def load(kind: type[Kind], data: Any) -> Kind:
+    """Raises TypeError or KeyError unless the data has that shape throughout."""
+    return cast(Kind, _load(kind, data))
+
+
+def _load(kind: Any, data: Any) -> Any:
+    origin, parts = _shape(kind)
+    if origin is UnionType:
+        return None if data is None else _load(parts[0], data)
+    if origin is tuple and isinstance(data, list):
+        return tuple(_load(parts[0], item) for item in data)
+    if origin is dict and isinstance(data, dict):
+        return {key: _load(parts[1], item) for key, item in data.items()}
+    if origin is is_dataclass and isinstance(data, dict):
+        return kind(**{name: _load(parts[name], item) for name, item in data.items()})
+    if type(data) is not kind:
+        raise TypeError(kind)
+    return data
+
+
+@cache
+def _shape(kind: Any) -> tuple[Any, Any]:
+    return (is_dataclass, get_type_hints(kind)) if is_dataclass(kind) else (get_origin(kind), get_args(kind))
+
+
+@cache
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {
+        item.name: item.default if item.default_factory is MISSING else item.default_factory() for item in fields(kind)
+    }
+
+
+def _fields_that_are_set(value: Any) -> dict[str, Any]:
+    kind: Any = type(value)
+    return {name: item for name, default in _defaults(kind).items() if (item := getattr(value, name)) != default}
+
+
+def to_json(value: object) -> str:
+    """A field that has its default is left out."""
+    return json.dumps(value, default=_fields_that_are_set, separators=(",", ":"))
+
+
+def pack(value: object) -> str:
+    """One word, which Ansible neither templates nor walks."""
+    return base64.b64encode(zlib.compress(to_json(value).encode(), 1)).decode()
+
+
+def unpack(kind: type[Kind], word: str) -> Kind:
+    return load(kind, json.loads(zlib.decompress(base64.b64decode(word))))
+
+
+def read_document(path: str, content: bytes | Absence) -> dict[str, Any] | None:
+    """One of our JSON files, without its format. A damaged one is an error, and never counts as none."""
+    if content is Absence.MISSING:
+        return None
+    if isinstance(content, Absence):
+        raise ConfigUnknown(f"our record {content.value}", "Let the daemon's user read it.", Place(path))
+    try:
+        document: dict[str, Any] = json.loads(content)
+        version = document.pop("format")
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        raise damaged(path) from None
+    if version != FORMAT:
+        raise ConfigUnknown("our record is from a newer gpufleet.yarn", "Upgrade the collection.", Place(path))
+    return document
+
+
+def read_as(kind: type[Kind], path: str, content: bytes | Absence) -> Kind | None:
+    document = read_document(path, content)
+    try:
+        return None if document is None else load(kind, document)
+    except (TypeError, KeyError):
+        raise damaged(path) from None
+
+
+def damaged(path: str) -> ConfigUnknown:
+    return ConfigUnknown("our record is damaged", "See 'A damaged record' in docs/records.md.", Place(path))

@@ -1,0 +1,87 @@
+# shellcheck shell=sh
+# Which container holds which GPUs, by the kernel's word. It needs no NodeManager, and nodemanager.sh.
+
+# members CGROUP: Docker puts its processes into a group below.
+members() { find "$1" -name cgroup.procs -exec cat {} +; }
+
+# holdings HIERARCHY SAVED LISTED: a line for each live container, with the minors that it holds. Only listed GPUs are
+# denied to the others. SAVED has earlier lines, since a fence also closes a GPU to its holder.
+holdings() {
+    open_in "$1" . >/dev/null || return
+    for cgroup in "$1"/container_*; do
+        container=${cgroup##*/}
+        case $container in *[!a-z0-9_]*) continue ;; esac
+        [ -n "$(members "$cgroup")" ] || continue
+        opened=$(open_in "$cgroup" .) || { [ ! -d "$cgroup" ] && continue; } || return
+        held=$(sed -n "s/^$container//p" "$2" 2>/dev/null | grep '^ ')
+        for minor in $3; do
+            case "$opened " in *" $minor "*) case "$held " in *" $minor "*) ;; *) held="$held $minor" ;; esac ;; esac
+        done
+        [ -z "$held" ] || echo "$container$held"
+    done
+}
+
+# sort_holders KEPT: reads holdings. Prints `split NAME` for one that holds GPUs both on and off the new list, and
+# `off N` for how many held GPUs are off it.
+sort_holders() {
+    awk -v kept=" $1 " '
+        { on = 0; for (n = 2; n <= NF; n++) on += index(kept, " " $n " ") > 0 }
+        on && on < NF - 1 { print "split", $1 }
+        NF { off += NF - 1 - on }
+        END { print "off", off + 0 }'
+}
+
+end_container() {
+    for signal in TERM KILL; do
+        tenths=0
+        members "$1" | grep -vx 0 | xargs -r kill -s "$signal"
+        while [ -n "$(members "$1")" ] && [ $((tenths += 1)) -le 50 ]; do sleep 0.1; done
+    done
+    [ -z "$(members "$1")" ] || { echo "${1##*/} does not end"; return 1; }
+}
+
+# may_relist HIERARCHY SAVED LISTED KEPT MAY-END [stopped]: Hadoop recovers a container's GPUs only up to the first
+# that is off its list, and hands the rest out again. LISTED is ? if the pairs in use are unknown.
+may_relist() {
+    used=0
+    if [ -n "$old_pid" ]; then
+        record=$(rm_get "nodes/$node_id") || { echo "the ResourceManager does not answer for this node"; return 1; }
+        used=$(amount usedResource yarn.io/gpu)
+    fi
+    if [ "$3" = '?' ] || ! holders=$(holdings "$1" "$2" "$3"); then
+        [ "$used" = 0 ] || echo "it is unknown which container holds which GPU"
+        [ "$used" = 0 ]
+        return
+    fi
+    for split in $(echo "$holders" | sort_holders "$4" | sed -n 's/^split //p'); do
+        case " $5 " in *" $split "*) ;; *) echo "$split holds GPUs on and off the new list" && return 1 ;; esac
+    done
+    [ -n "$6" ] || return 0
+    # A container that was allocated and is not yet launched would find no GPU.
+    off=$(echo "$holders" | sort_holders "$4" | sed -n 's/^off //p')
+    [ $((used - off)) -le "$(echo "$4" | wc -w)" ] || { echo "more GPUs are allocated than would be left"; return 1; }
+    for split in $(echo "$holders" | sort_holders "$4" | sed -n 's/^split //p'); do
+        end_container "$1/$split" || return
+    done
+    (umask 022 && echo "$holders" >"$2.new") && mv -f "$2.new" "$2"
+}
+
+# give_back HIERARCHY SAVED KEPT: lifting a rule in the parent does not reach a running container.
+give_back() {
+    [ ! -e "$2" ] || while read -r container held; do
+        for minor in $held; do
+            case " $3 " in *" $minor "*) ;; *) continue ;; esac
+            (cd -P "$1/$container" && [ "$(stat -f -c %T .)" = cgroupfs ] && echo "c 195:$minor rw" >devices.allow) 2>/dev/null
+        done
+    done <"$2"
+    return 0
+}
+
+# is_denied HIERARCHY MINOR...: true also where the cgroup cannot be entered, which the plan has said.
+is_denied() {
+    opened=$(open_in "$1" .) || return 0
+    shift
+    for minor; do
+        case "$opened " in *" $minor "*) echo "the GPU with minor $minor stays open to containers" && return 1 ;; esac
+    done
+}

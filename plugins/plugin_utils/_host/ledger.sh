@@ -1,0 +1,50 @@
+# shellcheck shell=sh
+# The ledger's lock and file on one host. A run holds the lock over several connections, so it is a lease: it names
+# the run and this boot, and ends at a time since boot, which no change of the clock moves. It needs launch.sh.
+
+# guarded STATE-DIRECTORY FUNCTION ARGUMENT...
+guarded() { (hold_flock "$@"); }
+
+hold_flock() {
+    is_roots "$1" && (umask 022 && mkdir -p "$1") 2>&1 && is_roots "$1" && (umask 077 && : >>"$1/ledger.lock") 2>&1 || exit
+    exec 8>>"$1/ledger.lock"
+    flock -w 20 8 && cd "$1" || exit
+    read -r this_boot </proc/sys/kernel/random/boot_id
+    clock
+    holder='' lease_boot='' ends=0
+    read -r holder lease_boot ends <ledger.lease
+    { [ "$lease_boot" = "$this_boot" ] && [ "$ends" -gt "${now%.*}" ]; } || holder=''
+    shift
+    "$@"
+}
+
+lease() { { echo "$1 $this_boot $((${now%.*} + $2))" >ledger.lease; } 2>&1; }
+
+# take RUN SECONDS: 75 while another run has it.
+take() { [ -z "$holder" ] || [ "$holder" = "$1" ] || return 75; lease "$@"; }
+
+release() { [ "$holder" != "$1" ] || rm -f ledger.lease; }
+
+# lock_ledger STATE-DIRECTORY RUN SECONDS TRIES
+lock_ledger() {
+    tries=$4
+    until guarded "$1" take "$2" "$3"; do
+        [ $? = 75 ] || return 1
+        [ $((tries -= 1)) -gt 0 ] || return 75
+        sleep 0.25
+    done
+}
+
+# renew RUN SECONDS
+renew() {
+    [ "$holder" = "$1" ] || { echo "this run took so long that its lock on the ledger ended"; return 1; }
+    lease "$@"
+}
+
+# store RUN SECONDS: its input is the new ledger, in base64.
+store() {
+    renew "$@" || return
+    umask 022
+    { base64 -d >ledger.json.new && sync ledger.json.new && { [ ! -e ledger.json ] || ln -f ledger.json ledger.json~; } &&
+        mv -f ledger.json.new ledger.json; } 2>&1 || { rm -f ledger.json.new; return 1; }
+}

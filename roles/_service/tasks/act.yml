@@ -1,0 +1,11 @@
+---
+- name: Change the node
+  gpufleet.yarn.node_service:
+    order: "{{ __service_claim.orders[inventory_hostname] }}"
+  when:
+    - inventory_hostname in __service_claim.orders
+    - __service_written.results | selectattr('written', 'defined') | selectattr('written') | length == __service_claim.writes | length
+  register: __service_done
+  # Its claim must still be settled. The last task fails the run.
+  ignore_errors: true
+  ignore_unreachable: true

@@ -1,0 +1,2 @@
+---
+__service_masters: "{{ groups[gpufleet_resourcemanagers | default('resourcemanagers', true)] | default([]) }}"

@@ -1,0 +1,106 @@
+"""Running the playbooks on a real cluster, as an operator would."""
+
+import json
+import re
+import subprocess
+import tempfile
+from contextlib import contextmanager
+
+import pytest
+
+from . import local
+from .controller import Controller
+from .host import IS_ROOT
+from .yarn import Cluster
+
+GPU = "yarn.io/gpu"
+VERSIONS = [pytest.param("3.3.6", marks=pytest.mark.matrix), "3.4.2", pytest.param("3.5.0", marks=pytest.mark.matrix)]
+
+
+@contextmanager
+def running(*nodes, systemd=IS_ROOT, **keywords):
+    with Cluster(nodes, systemd=systemd, **keywords) as cluster:
+        cluster.controller = Controller(cluster.directory)
+        cluster.node = cluster.nodemanagers[0]
+        yield cluster
+
+
+def play(cluster, name, *arguments, status=0, **variables):
+    """What it printed, on one line. A variable may go without its prefix."""
+    process = cluster.controller.playbook(f"gpufleet.yarn.{name}", cluster.inventory, *arguments, **_named(variables))
+    assert process.returncode == status, process.stdout
+    cluster.output = process.stdout
+    return " ".join(process.stdout.split())
+
+
+def start_playing(cluster, name, *arguments, **variables):
+    """In a process group of its own. `finish` gives its output."""
+    output = tempfile.TemporaryFile("w+")  # noqa: SIM115
+    command = ["ansible-playbook", "-i", cluster.inventory, f"gpufleet.yarn.{name}", *arguments]
+    process = subprocess.Popen(
+        [*command, "-e", json.dumps(_named(variables))],
+        env=cluster.controller.environment,
+        cwd=cluster.controller.directory,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+    )
+    process.output = output
+    return process
+
+
+def finish(process):
+    process.wait(600)
+    with process.output as output:
+        output.seek(0)
+        return " ".join(output.read().split())
+
+
+def _named(variables):
+    return {f"gpufleet_{name.removeprefix('gpufleet_')}": value for name, value in variables.items()}
+
+
+def changed(output):
+    return bool(re.search(r"changed=[1-9]", output))
+
+
+def state(*hosts):
+    """Each daemon's pid, and every file of Hadoop's, systemd's and ours."""
+    ours = ("bin", "node.json", "ledger.json", "offered-gpus", "unhealthy")
+    places = ("etc", *(f"var/lib/gpufleet/{name}" for name in ours))
+    paths = [
+        path for host in hosts for place in places for path in [host.root / place, *(host.root / place).rglob("*")]
+    ]
+    return [host.pid for host in hosts], {path: path.read_bytes() for path in paths if path.is_file()}
+
+
+def play_honestly(cluster, name, **variables):
+    """--check foretells a change and makes none, and a second run changes nothing."""
+    hosts = cluster.hosts.values()
+    before = state(*hosts)
+    assert changed(play(cluster, name, "--check", **variables)), cluster.output
+    assert state(*hosts) == before
+    output = play(cluster, name, **variables)
+    assert changed(output), cluster.output
+    after = state(*hosts)
+    assert not changed(play(cluster, name, **variables)), cluster.output
+    assert state(*hosts) == after
+    return output
+
+
+def rules(cluster, severity):
+    report = cluster.controller.audit(cluster.inventory)[1]
+    return [
+        rule for owner in [report["cluster"], *report["hosts"].values()] for rule in local.rules_of(owner, severity)
+    ]
+
+
+def total(cluster, host):
+    """Its memory, vcores and GPUs at the ResourceManager."""
+    amounts = cluster.get(f"nodes/{host.at_rm().id}")["node"]["totalResource"]
+    return amounts["memory"], amounts["vCores"], host.at_rm().gpus
+
+
+def ledger(host):
+    return json.loads((host.state_dir / "ledger.json").read_text())
