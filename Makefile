@@ -8,7 +8,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS):$(or $(ANSIBLE_COLLE
 # ansible-core 2.19 sets this off in the cryptography package at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: audit configure check-config test test-all lint docs lab lab-stop oracle clean link
+.PHONY: audit configure check-config demo test test-all lint docs lab lab-stop oracle clean link
 
 ## Audit the embedded fleet, or with INVENTORY=hosts.yml your own. ARGS go to ansible-playbook.
 audit: $(VENV)/run-installed link
@@ -27,15 +27,19 @@ check-config: $(VENV)/run-installed link
 	$(VENV)/bin/ansible-playbook -i localhost, -c local gpufleet.yarn.check_config \
 		-e "gpufleet_config_dir='$(DIR)'" $(ARGS)
 
-## The linters and every test. Real daemons get the machine to themselves.
+## On real YARN: a GPU fails, heal fences it, and heal returns it.
+demo: $(VENV)/dev-installed link
+	$(VENV)/bin/python -m tests.lab.demo
+
+## The linters and the tests that fit in CI. Real daemons get the machine to themselves.
 test: lint
 	tools/install-system-packages
-	$(VENV)/bin/pytest -m "not matrix and not lab" --numprocesses 2
-	$(VENV)/bin/pytest -m "not matrix and lab"
+	$(VENV)/bin/pytest -m "not matrix and not long and not lab" --numprocesses 2
+	$(VENV)/bin/pytest -m "not matrix and not long and lab"
 
-## The same, and the end-to-end scenario on the other Hadoop versions.
+## The same, the long tests, and the other Hadoop versions.
 test-all: test
-	$(VENV)/bin/pytest -m matrix
+	$(VENV)/bin/pytest -m "matrix or long"
 
 ## Start a real YARN cluster to play with, and stop it.
 lab: $(VENV)/dev-installed link

@@ -43,6 +43,7 @@ ROLES = {
     "drain": ("Drain nodes", SERVICE_TASKS),
     "mark_unhealthy": ("Mark nodes unhealthy", SERVICE_TASKS),
     "restore": ("Restore GPUs and nodes", SERVICE_TASKS),
+    "heal": ("Heal the fleet", ["_sweep", "_heal", "node_service", "_ledger"]),
     "forget": ("Forget retired nodes or cards", SERVICE_TASKS),
 }
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from ..module_utils._options import DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
 from ..plugin_utils._action import FleetAction, Result, failed
-from ..plugin_utils._apply.ledger_host import await_drains, read_master, write_master
+from ..plugin_utils._apply.ledger_host import await_drains, read_master, write_master, write_metrics
 from ..plugin_utils._host.documents import pack, unpack
 from ..plugin_utils._plan.orders import MasterWrite
 
 _OWN: Spec = {
-    "step": {"type": "str", "choices": ["read", "lock", "write", "wait"], "required": True},
+    "step": {"type": "str", "choices": ["read", "lock", "write", "wait", "metrics"], "required": True},
     "run": {"type": "str"},
     "write": {"type": "str"},
     "abandon": {"type": "bool", "default": False},
@@ -19,13 +19,17 @@ _OWN: Spec = {
 
 class ActionModule(FleetAction):
     spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG | _OWN
-    spec |= {"drain_wait": {"type": "int", "default": 0}}
+    spec |= {"drain_wait": {"type": "int", "default": 0}, "metrics_dir": {"type": "str"}}
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         run, step, dry_run = self.channel(options), options["step"], self._task.check_mode
         if step in ("read", "lock"):
             return {"view": pack(read_master(run, options, options["run"] if step == "lock" and not dry_run else None))}
+        if step == "metrics":
+            if options["metrics_dir"]:
+                write_metrics(run, options["metrics_dir"], unpack(dict[str, str], options["write"]))
+            return {}
         return self._wait(options) if step == "wait" else self._write(options)
 
     def _write(self, options: dict[str, Any]) -> Result:

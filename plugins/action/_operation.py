@@ -7,7 +7,6 @@ from ..module_utils._shell import excerpt
 from ..plugin_utils._action import FleetAction, Result, failed
 from ..plugin_utils._apply import operation
 from ..plugin_utils._apply.run_state import RunState
-from ..plugin_utils._plan.cluster_state import Refusal
 from ..plugin_utils._report.document import counted
 from ..plugin_utils._report.terminal import grouped
 from ..plugin_utils._rules.rule import WARNING
@@ -28,16 +27,13 @@ class ActionModule(FleetAction):
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         state, step = RunState(task_vars), options["step"]
-        try:
-            if step == "find":
-                return {"targets": self._targets(options, task_vars)}
-            if step == "begin":
-                in_play = set(task_vars["ansible_play_hosts_all"])
-                targets = [name for name in self._targets(options, task_vars) if name in in_play]
-                return operation.begin(state, options) | {"targets": targets}
-            return self._end(state) if step == "end" else operation.STEPS[step](state, options)
-        except Refusal as refusal:
-            return failed(f"Nothing was changed: {str(refusal).rstrip('.')}.")
+        if step == "find":
+            return {"targets": self._targets(options, task_vars)}
+        if step == "begin":
+            in_play = set(task_vars["ansible_play_hosts_all"])
+            targets = self._targets(options, task_vars) if options["action"] else []
+            return operation.begin(state, options) | {"targets": [name for name in targets if name in in_play]}
+        return self._end(state) if step == "end" else operation.STEPS[step](state, options)
 
     def _targets(self, options: dict[str, Any], task_vars: dict[str, Any]) -> list[str]:
         parts = [part.strip() for part in options["target"] or () if part.strip()]

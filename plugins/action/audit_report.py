@@ -5,7 +5,7 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 
-from ..module_utils._options import FAIL_ON, RM_URL, Spec
+from ..module_utils._options import FAIL_ON, REPORT_DIR, RM_URL, Spec
 from ..plugin_utils._action import FleetAction, Result
 from ..plugin_utils._report.cluster import fleet_report
 from ..plugin_utils._report.files import write_reports
@@ -20,7 +20,7 @@ _OWN: Spec = {
 
 class ActionModule(FleetAction):
     _requires_connection = False
-    spec = FAIL_ON | RM_URL | _OWN | {"report_dir": {"type": "path", "default": "gpufleet-report"}}
+    spec = FAIL_ON | RM_URL | _OWN | REPORT_DIR
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:

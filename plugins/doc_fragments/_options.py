@@ -247,6 +247,22 @@ options:
     default: []
 """
 
+    REPORT_DIR = r"""
+options:
+  report_dir:
+    description: The directory on the controller for the reports.
+    type: path
+    default: gpufleet-report
+"""
+
+    END_HOLDER = r"""
+options:
+  end_holder:
+    description: End a container that holds a GPU to be fenced together with others, instead of waiting for it.
+    type: bool
+    default: false
+"""
+
     FAIL_ON = r"""
 options:
   fail_on:

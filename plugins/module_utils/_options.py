@@ -83,6 +83,8 @@ CONFIGURE: Spec = {
     "plan_only": {"type": "bool", "default": False},
 }
 
+REPORT_DIR: Spec = {"report_dir": {"type": "path", "default": "gpufleet-report"}}
+
 FAIL_ON: Spec = {"fail_on": {"type": "str", "choices": ["error", "warning", "never"], "default": "error"}}
 
 _MINIMUM = {
@@ -95,6 +97,8 @@ _MINIMUM = {
     "nm_port": 1,
     "claim_seconds": 10,
     "drain_wait": 0,
+    **dict.fromkeys(("heal_confirm_sweeps", "heal_clean_sweeps", "heal_repeats", "heal_breaker_seconds"), 1),
+    **dict.fromkeys(("heal_confirm_seconds", "heal_clean_seconds", "heal_max_restarts"), 0),
     "drain_deadline": 1,
 }
 
@@ -108,6 +112,14 @@ def check_values(options: dict[str, Any]) -> None:
     for name, minimum in _MINIMUM.items():
         if options.get(name) is not None and options[name] < minimum:
             raise OptionError(f"gpufleet_{name} must be at least {minimum}, not {options[name]}")
-    for name in ("host_root", "conf_dir", "executor_cfg", "client_conf_dir", "state_dir", "recovery_dir"):
+    for name in (
+        "host_root",
+        "conf_dir",
+        "executor_cfg",
+        "client_conf_dir",
+        "state_dir",
+        "recovery_dir",
+        "metrics_dir",
+    ):
         if options.get(name) is not None and not options[name].startswith("/"):
             raise OptionError(f"gpufleet_{name} must be an absolute path on the host, not {options[name]!r}")

@@ -12,7 +12,7 @@ options:
   step:
     description: Which of those.
     type: str
-    choices: [read, lock, write, wait]
+    choices: [read, lock, write, wait, metrics]
     required: true
   run:
     description: The run that holds the lock.
@@ -33,6 +33,9 @@ options:
     description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
     type: int
     default: 0
+  metrics_dir:
+    description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile one.
+    type: str
 extends_documentation_fragment:
   - gpufleet.yarn._options.changing
   - gpufleet.yarn._options.host

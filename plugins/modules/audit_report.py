@@ -22,13 +22,10 @@ options:
     type: list
     elements: dict
     default: []
-  report_dir:
-    description: The directory for the reports, relative to where ansible-playbook was started.
-    type: path
-    default: gpufleet-report
 extends_documentation_fragment:
   - gpufleet.yarn._options
   - gpufleet.yarn._options.fail_on
+  - gpufleet.yarn._options.report_dir
   - gpufleet.yarn._options.rm_url
 version_added: 0.1.0
 author: The gpufleet.yarn developers

@@ -25,10 +25,6 @@ options:
     elements: str
     choices: [fence, drain, unhealthy]
     default: [fence, drain, unhealthy]
-  end_holder:
-    description: End a container that holds a GPU to be fenced together with others, instead of waiting for it.
-    type: bool
-    default: false
   order:
     description: For the roles alone, which pass what the ledger has granted.
     type: str
@@ -48,6 +44,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.driver_wait
   - gpufleet.yarn._options.request
   - gpufleet.yarn._options.planning
+  - gpufleet.yarn._options.end_holder
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

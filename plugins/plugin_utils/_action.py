@@ -16,6 +16,7 @@ from ..module_utils._shell import ProbeError
 from ._apply.rollout import messages
 from ._hadoop.files import ConfigError
 from ._host.channel import Channel
+from ._plan.cluster_state import Refusal
 from ._report.document import counted
 from ._report.terminal import Line, grouped
 from ._rules.rule import ERROR, WARNING
@@ -46,6 +47,8 @@ class FleetAction(ActionBase):
         # As results, since Ansible does not apply `failed_when` to an exception.
         except ConfigError as error:
             result = failed(f"{error}. {error.fix.replace('`', '')}")
+        except Refusal as refusal:
+            result = failed(f"Nothing was changed: {str(refusal).rstrip('.')}.")
         except (OptionError, ProbeError, ClusterUnavailable) as error:
             result = failed(str(error))
         # Before ansible-core 2.19, braces in a host's text would otherwise run on the controller.

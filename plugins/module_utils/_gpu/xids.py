@@ -80,6 +80,12 @@ def xid_signals(xids: list[Xid], verdicts: Mapping[int, str]) -> Iterator[Signal
         yield Signal(f"xid-{code}", verdicts.get(code, rule.verdict), f"Xid {code}: {rule.meaning}{lines}", rule.fix)
 
 
+def last_all_clear(xids: list[Xid]) -> str | None:
+    """When the driver last withdrew its call for a recovery, as it does after a reset."""
+    events = [xid for xid in xids if xid.code == _RECOVERY_ACTION and _new_action(xid) == "None"]
+    return f"{events[-1].seconds}" if events else None
+
+
 def _in_context(rule: XidRule, events: list[Xid]) -> XidRule:
     code = events[0].code
     if code in (13, 31) and len({event.program for event in events if event.program}) >= 3:

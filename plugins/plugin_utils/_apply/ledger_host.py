@@ -14,7 +14,7 @@ from ...module_utils._shell import ProbeError, command, excerpt, text_of
 from .._hadoop import exclude_file, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence
-from .._host.channel import Channel
+from .._host.channel import Channel, functions
 from .._host.ledger import NAME as LEDGER
 from .._host.ledger_store import LedgerStore, read_ledger
 from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity
@@ -120,7 +120,7 @@ def write_master(run: Channel, options: Mapping[str, Any], write: MasterWrite, r
     finally:
         if not dry_run:
             store.release()
-    return result | {"changed": bool(write.ledger or result.get("changed"))}
+    return result | {"changed": bool(write.is_change or result.get("changed"))}
 
 
 def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dry_run: bool) -> Result:
@@ -146,6 +146,19 @@ def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dr
         fix = f"Check that {keys.EXCLUDE_PATH} is in yarn-site.xml itself, and run again."
         return result | {"failed": True, "msg": f"After the refresh the ResourceManager still has {told}. {fix}"}
     return result
+
+
+def write_metrics(run: Channel, directory: str, files: Mapping[str, str]) -> None:
+    steps = []
+    for name, text in files.items():
+        path = f"{directory}/{name}"
+        parts = ("printf", "%s", text), ("draft_file", path, "any", "644", "0"), ("commit_file", path, "any", "put")
+        content, draft, commit = (command(*part).strip() for part in parts)
+        steps.append(f"{{ {content} | {draft} && {commit}; }} || failed=1\n{command('tidy_file', path, '0', 0)}")
+    body = f"write_metrics() {{\nfailed=0 user_uid=nobody\n{''.join(steps)}return $failed\n}}\n"
+    body += "section metrics write_metrics\n"
+    if (reply := run(functions("write") + body, private=True)["metrics"]).status != 0:
+        raise ProbeError(f"gpufleet_metrics_dir: the metrics cannot be written: {excerpt(reply.text)}")
 
 
 def await_drains(

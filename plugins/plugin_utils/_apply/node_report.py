@@ -3,35 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
-from ...module_utils._gpu.model import HostHealth
+from ...module_utils._gpu.model import Gpu
 from .._hadoop import keys
 from .._hadoop.web_addresses import ANY_ADDRESS
 from .._host.nodemanager import Worker
 from .._host.record import Record
+from .._plan.gpu_choice import reserved_gpus
 from .._plan.marks import faults_of
 from .._plan.orders import NodeReport
 from .restart import Situation
 
 
 def node_report(situation: Situation, record: Record | None, *, settled: bool = False) -> NodeReport:
-    report = report_of(situation.worker, situation.health, record)
-    return replace(
-        report,
+    health, worker = situation.health, situation.worker
+    kept = record or Record(())
+    present = {each.gpu.uuid for each in health.gpus if each.gpu.uuid}
+    slots = {each.gpu.pci_bus_id for each in health.gpus if each.gpu.uuid}
+    absent = {known.uuid for known in kept.gpus if known.pci_bus_id not in slots}
+    reserved = {known.uuid for known in kept.gpus if known.reserved} | {
+        gpu.uuid for gpu in _reserved(situation, record) if gpu.uuid
+    }
+    gpus = sorted((present | absent) - reserved)
+    # Under a NodeManager that a fault of the host keeps from starting, no GPU works.
+    is_down = bool(health.host_faults) and worker.running is None and worker.startup.will_start is False
+    return NodeReport(
+        names=tuple(dict.fromkeys(_names(worker))),
+        gpus=tuple(gpus),
+        dead=tuple(uuid for uuid in gpus if is_down or uuid in kept.marks.dead or faults_of(uuid, health)),
+        marks=kept.marks,
+        revision=kept.revision,
         unsettled=situation.interrupted is not None and not settled,
         overrides=situation.overrides(situation.in_force)[0],
+        reserved=tuple(sorted(reserved)),
+        is_complete=health.complete and all(each.gpu.uuid for each in health.gpus),
+        has_host_fault=bool(health.host_faults),
     )
 
 
-def report_of(worker: Worker, health: HostHealth, record: Record | None) -> NodeReport:
-    record = record or Record(())
-    slots = {each.gpu.pci_bus_id for each in health.gpus if each.gpu.uuid}
-    present = {each.gpu.uuid for each in health.gpus if each.gpu.uuid}
-    absent = {known.uuid for known in record.gpus if known.pci_bus_id not in slots}
-    gpus = sorted((present | absent) - {known.uuid for known in record.gpus if known.reserved})
-    dead = [uuid for uuid in gpus if uuid in record.marks.dead or faults_of(uuid, health)]
-    return NodeReport(tuple(dict.fromkeys(_names(worker))), tuple(gpus), tuple(dead), record.marks, record.revision)
+def _reserved(situation: Situation, record: Record | None) -> list[Gpu]:
+    in_use = situation.devices_in_use
+    listed = {device.minor for device in in_use} if in_use is not None and situation.has_operators_list else None
+    return reserved_gpus([each.gpu for each in situation.health.gpus], record, None, listed)[0]
 
 
 def _names(worker: Worker) -> Sequence[str]:

@@ -86,14 +86,13 @@ def _requests(state: RunState, options: Mapping[str, Any], books: Books) -> Iter
 
 
 def settle(state: RunState, options: Mapping[str, Any]) -> Result:
-    grants, failure = unpack(Decision, state.result("claim")["decision"]).grants, state.write_failure()
+    return state.decide(lambda books: settle_grants(state, books))[0] | {"earlier_failure": state.write_failure()}
 
-    def plan(books: Books) -> None:
-        for name, grant in grants.items():
-            report = report_in(state.of_host(name, "__service_done")) if grant.order.visits_node else None
-            books.settle(name, grant, report, was_tried=failure is None)
 
-    return state.decide(plan)[0] | {"earlier_failure": failure}
+def settle_grants(state: RunState, books: Books) -> None:
+    for name, grant in unpack(Decision, state.result("claim")["decision"]).grants.items():
+        report = report_in(state.done(name)) if grant.order.visits_node else None
+        books.settle(name, grant, report, was_tried=state.write_failure() is None)
 
 
 def outcome(state: RunState) -> tuple[list[tuple[str, str]], list[str]]:
@@ -111,9 +110,7 @@ def outcome(state: RunState) -> tuple[list[tuple[str, str]], list[str]]:
             f"The ledger could not be told, so this run's claims stay until they expire: {settled['refusal']}"
         )
     for name in claimed["orders"] if not settled.get("earlier_failure") else ():
-        done = state.of_host(name, "__service_done")
-        if done.get("failed") or done.get("unreachable"):
-            errors.append(f"{name}: {complaint(done)}")
+        errors += [f"{name}: {failure}"] if (failure := state.failure_of(name)) else []
     return notes, errors
 
 

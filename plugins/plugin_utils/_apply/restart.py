@@ -11,10 +11,11 @@ from ...module_utils._cluster.replies import LIVE_STATES
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._gpu.health import judge, policy_from
 from ...module_utils._gpu.model import HostHealth
-from .._hadoop import keys, resource_types, web_addresses
+from .._hadoop import discovery, keys, resource_types, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.device_list import Device
 from .._hadoop.files import ConfigUnknown
+from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
 from .._host import web
 from .._host.channel import Channel
@@ -82,6 +83,12 @@ class Situation:
         return rules.devices_in_use(self.worker, self.health)
 
     @property
+    def has_operators_list(self) -> bool:
+        config, problems = self.config, self.worker.startup.problems
+        faulty = any(problem.rule.startswith(("device-list", "no-usable")) for problem in problems)
+        return uses_gpu_plugin(config) and not discovery.is_automatic(config) and not faulty
+
+    @property
     def total(self) -> Mapping[str, int]:
         """What the ResourceManager has for the running daemon. A draining node's total is only what is in use."""
         node = self.node_at_rm
@@ -117,21 +124,27 @@ class Situation:
 
 
 def observe_situation(run: Channel, options: Mapping[str, Any]) -> Situation:
-    policy, worker = policy_from(options), observe_worker(run, options, with_gpus=True)
-    config, extended = loaded(worker.survey, worker.files)
-    assert worker.gpus is not None
+    policy_from(options)
+    worker = observe_worker(run, options, with_gpus=True)
+    loaded(worker.survey, worker.files)
     cluster: Mapping[str, Any] | str
     try:
         cluster = await_cluster(run, options, worker.survey)
     except ClusterUnavailable as error:
         cluster = str(error)
+    return situation_of(worker, options, cluster)
+
+
+def situation_of(worker: Worker, options: Mapping[str, Any], cluster: Mapping[str, Any] | str) -> Situation:
+    config, extended = loaded(worker.survey, worker.files)
+    assert worker.gpus is not None
     path = intent_path(options["state_dir"], worker.survey)
     intent = read_document(path, worker.survey.user.read_file(path))
     if intent is not None and not isinstance(intent.get("overrides"), dict):
         raise damaged(path)
     path = f"{options['state_dir']}/{RECORD}"
     record = read_record(path, worker.survey.user.read_file(path))
-    health = identified(judge(worker.gpus, policy), record.gpus if record else ())
+    health = identified(judge(worker.gpus, policy_from(options)), record.gpus if record else ())
     return Situation(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
 
 

@@ -45,6 +45,16 @@ class RunState:
         found: Mapping[str, Any] = self.variables["hostvars"][host].get(variable) or {}
         return {} if found.get("skipped") else found
 
+    def done(self, host: str) -> Mapping[str, Any]:
+        """The result of a node's order, from its own task or from a loop over the nodes."""
+        if "results" in self.result("done"):
+            return next((item for item in self.items("done") if item["item"] == host), {})
+        return self.of_host(host, "__service_done")
+
+    def failure_of(self, host: str) -> str | None:
+        done = self.done(host)
+        return complaint(done) if done.get("failed") or done.get("unreachable") else None
+
     @property
     def run(self) -> Run:
         return unpack(Run, self.result("run")["run"])

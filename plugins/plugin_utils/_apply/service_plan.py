@@ -13,14 +13,15 @@ from .._hadoop.files import Absence, ConfigError
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
 from .._host.holders import Holdings, read_holdings, words
-from .._host.record import Record
+from .._host.record import HEAL, Record
 from .._host.transaction import Phase, Restart
 from .._plan import settings
 from .._plan.gpu_choice import GpuChoice, relist_gpus
-from .._plan.marks import faults_of, marks_after
+from .._plan.marks import marks_after
 from .._plan.orders import Order
 from .._plan.settings import Wanted
 from .._rules.nodemanager_settings import recovery_gaps
+from .node_report import node_report
 from .restart import Situation, Terms, Wait, is_left_stopped, node_variables, obstacle, plan_restart
 from .step import Step, manages_files, would_not_start
 from .worker_plan import WorkerPlan
@@ -46,8 +47,8 @@ class ServicePlan(WorkerPlan):
         """`doubt` is what the deciding look kept finding."""
         super().__init__(situation, options)
         self.order, self.doubt = order, doubt
-        known = [*order.fence, *(each.gpu.uuid for each in situation.health.gpus if each.gpu.uuid)]
-        self.marks = marks_after(situation.marks, order, [uuid for uuid in known if faults_of(uuid, situation.health)])
+        dead = [*order.dead, *node_report(situation, situation.record).dead]
+        self.marks = marks_after(situation.marks, order, dead)
         self.gpus: GpuChoice | None = None
         self.needs_whole_node = False
         # Whether a further step is due once this one is done.
@@ -103,7 +104,7 @@ class ServicePlan(WorkerPlan):
             self.marks,
             self.order.lift,
             present=in_use,
-            operators_list=self.has_operators_list,
+            operators_list=situation.has_operators_list,
         )
         if not manages_files(self.found, self.options):
             raise ConfigError(
@@ -295,7 +296,10 @@ class ServicePlan(WorkerPlan):
         changes = self._own_changes(
             {path: f"gpufleet: {mark.reason} ({mark.by}, {mark.since})\n".encode()}, Phase.STOPPED
         )
-        is_gentle = not self.options["allow_killing_containers"] and node["state"] != "UNHEALTHY"
+        # Heal marks a node only where the user has chosen that by name.
+        is_gentle = (
+            not (self.options["allow_killing_containers"] or self.order.owner == HEAL) and node["state"] != "UNHEALTHY"
+        )
         if changes and is_gentle and situation.is_busy:
             raise ConfigError(
                 "YARN kills every container on an unhealthy node, and this one is busy",

@@ -146,7 +146,7 @@ class _Configuration(WorkerPlan):
             self.record,
             self.options["reserved_gpus"],
             present=situation.devices_in_use or start.devices,
-            operators_list=self.has_operators_list,
+            operators_list=situation.has_operators_list,
             pinned=(situation.devices_in_use or ()) if situation.is_busy else (),
         )
 

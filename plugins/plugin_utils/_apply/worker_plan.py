@@ -7,11 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._shell import command
-from .._hadoop import discovery, executor, keys
+from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST, DaemonFiles
 from .._hadoop.files import Absence
-from .._hadoop.nodemanager_start import predict_start, uses_gpu_plugin
+from .._hadoop.nodemanager_start import predict_start
 from .._hadoop.problem import Problem
 from .._hadoop.startup import Startup
 from .._hadoop.version import release_of
@@ -48,12 +48,6 @@ class WorkerPlan:
         pending, daemon = self.record.pending_restart if self.record else None, self.found.choice.daemon
         # Whether we have written files that the running NodeManager has not read.
         self.files_are_ahead = bool(pending and daemon and pending.unread_by_pid == daemon.pid)
-
-    @property
-    def has_operators_list(self) -> bool:
-        config, problems = self.situation.config, self.worker.startup.problems
-        faulty = any(problem.rule.startswith(("device-list", "no-usable")) for problem in problems)
-        return uses_gpu_plugin(config) and not discovery.is_automatic(config) and not faulty
 
     @property
     def hierarchy(self) -> str:

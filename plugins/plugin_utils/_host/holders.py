@@ -22,5 +22,9 @@ def read_holdings(found: Survey, hierarchy: str, saved: str, listed: Iterable[in
     section = found.user.run(functions("nodemanager") + functions("holders") + look).get("holdings")
     if section is None or section.status != 0:
         return None
-    rows = (line.split() for line in section.text.splitlines() if line.strip())
+    return parse_holdings(section.text)
+
+
+def parse_holdings(text: str) -> Holdings:
+    rows = (line.split() for line in text.splitlines() if line.strip())
     return {name: frozenset(minor for word in held if (minor := integer(word)) is not None) for name, *held in rows}

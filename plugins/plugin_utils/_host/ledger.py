@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property, reduce
 
 from .documents import FORMAT, to_json
+from .memory import Memory
 from .record import NO_MARKS, Mark, Marks
 
 NAME = "ledger.json"
@@ -49,6 +51,23 @@ class Entry:
     drain: Drain | None = None
     # By run.
     claims: dict[str, Claim] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Nothing is out, claimed or suspected, as on nearly every node."""
+        return self.marks == NO_MARKS and not (self.drain or self.claims) and self.memory.is_calm
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Whether heal may act."""
+
+    sequence: int = 0
+    paused: Mark | None = None
+    tripped: Mark | None = None
+    # The breaker counts no fault from before this time.
+    counts_from: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,17 +75,21 @@ class Ledger:
     sequence: int = 0
     # By the ResourceManager's name for the host.
     nodes: dict[str, Entry] = field(default_factory=dict)
+    heal: Switch = Switch()
 
     def encode(self) -> bytes:
         return f'{{"format":{FORMAT}{"," if self != Ledger() else ""}{to_json(self)[1:]}\n'.encode()
 
 
 def merged(copies: Iterable[Ledger]) -> Ledger:
-    sequence = 0
-    nodes: dict[str, Entry] = {}
-    for copy in copies:
-        sequence = max(sequence, copy.sequence)
-        nodes |= {
-            host: new for host, new in copy.nodes.items() if host not in nodes or new.sequence > nodes[host].sequence
-        }
-    return Ledger(sequence, nodes)
+    return reduce(_merge, copies) if (copies := list(copies)) else Ledger()
+
+
+def _merge(first: Ledger, second: Ledger) -> Ledger:
+    newer = {
+        host: new
+        for host, new in second.nodes.items()
+        if host not in first.nodes or new.sequence > first.nodes[host].sequence
+    }
+    switch = max(first.heal, second.heal, key=lambda each: each.sequence)
+    return Ledger(max(first.sequence, second.sequence), first.nodes | newer, switch)

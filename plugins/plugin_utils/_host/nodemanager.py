@@ -28,6 +28,8 @@ from .running_nodemanager import RunningNodeManager
 from .survey import NODEMANAGER, Survey, survey
 
 _STEP_SECONDS = 20
+# Fetched on the way, since each further round trip costs as much as the whole sweep.
+_OURS = (record.NAME, "restarting-nm.json", "holders")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Worker:
 
 
 def observe_worker(run: Run, options: Mapping[str, Any], *, with_gpus: bool) -> Worker:
-    found = survey(run, NODEMANAGER, options, also=[GPU_LIST, f"{options['state_dir']}/{record.NAME}"])
+    found = survey(run, NODEMANAGER, options, also=[GPU_LIST, *(f"{options['state_dir']}/{name}" for name in _OURS)])
     missing = found.missing_configuration()
     files = None if missing else found.load_files()
 

@@ -60,6 +60,7 @@ class Survey:
     host_names: tuple[str, ...]
     # By the host's clock.
     now: int
+    boot_id: str
     user: DaemonUser
     session_env: Mapping[str, str] = field(repr=False)
 
@@ -180,6 +181,7 @@ def survey(
         managed_by=_manager(conf_dir, sections),
         hides_processes="hidden-processes" in sections,
         now=integer(text_of(sections, "now")) or 0,
+        boot_id=text_of(sections, "boot-id").strip()[:64],
         user=user,
         session_env=environment(text_of(sections, "session-environ")),
     )

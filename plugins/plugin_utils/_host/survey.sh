@@ -103,6 +103,7 @@ survey() {
     [ ! -e "$root/etc/ambari-agent/conf/ambari-agent.ini" ] || value ambari ''
     ! grep -qE '^[^ ]+ [^ ]+ proc .*hidepid=[^0o]' "$root/proc/mounts" || value hidden-processes ''
     section now date +%s
+    section boot-id cat "$root/proc/sys/kernel/random/boot_id"
     section session-environ env -0
 
     [ -n "$user" ] || user=$(unit_property User)

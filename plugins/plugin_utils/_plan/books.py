@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._cluster.replies import LIVE_STATES
-from .._host.ledger import Claim, Drain, Entry, Ledger
-from .._host.record import OPERATOR
-from .budget import Share, cost
+from .._host.ledger import Claim, Drain, Entry, Ledger, Switch
+from .._host.memory import HOST
+from .._host.record import HEAL, OPERATOR
+from .budget import Share, cost, gpus_out, is_wholly_out
 from .cluster_state import ClusterState
 from .exclusions import excluded_by_others, plan_exclusions
 from .orders import MasterWrite, NodeReport, Order
@@ -39,11 +40,24 @@ class Decision:
     notes: tuple[tuple[str, ...], ...] = ()
 
 
+def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The node's GPUs and its dead ones. A card that has vanished stays, until another makes up the number."""
+    if entry.gpus == report.gpus:
+        return report.gpus, report.dead
+    known = set(entry.gpus) - set(report.reserved)
+    missing = sorted(known - set(report.gpus))[: max(len(known) - len(report.gpus), 0)]
+    dead = [uuid for uuid in missing if report.is_complete or uuid in entry.dead]
+    return tuple(sorted((*report.gpus, *missing))), tuple(sorted((*report.dead, *dead)))
+
+
 class Books:
     def __init__(self, cluster: ClusterState, run: Run) -> None:
         cluster.check()
         self.cluster, self.run, self.now = cluster, run, cluster.active.now
         self.entries = dict(cluster.ledger.nodes)
+        self.switch = cluster.ledger.heal
+        # Whether the change of the ledger is itself what was asked for.
+        self.is_deliberate = False
         self.grants: dict[str, Grant] = {}
         self.notes: list[tuple[str, ...]] = []
         self._hosts = {entry.name: host for host, entry in self.entries.items()}
@@ -71,15 +85,22 @@ class Books:
             self.entries[host] = entry
             self._changed.add(host)
 
+    def set_switch(self, switch: Switch) -> None:
+        self.is_deliberate |= switch != self.switch
+        self.switch = switch
+
     def observe(self, name: str, report: NodeReport) -> str:
         host = self.host_of(name, report.names) or next(iter(report.names), name)
         entry = self.entries.get(host) or Entry()
-        told = name, report.gpus, report.dead, report.marks, report.revision
+        gpus, dead = _with_missing(entry, report)
+        told = name, gpus, dead, report.marks, report.revision
         is_news = told != (entry.name, entry.gpus, entry.dead, entry.marks, entry.revision)
         # Another run may have changed the node since it was looked at.
         if is_news and (report.revision >= entry.revision or entry.sequence <= self.run.seen_sequence):
+            still_bad = (*report.dead, *([HOST] if report.has_host_fault else ()))
+            memory = entry.memory.after(self.now, entry.marks, report.marks, still_bad)
             entry = replace(
-                entry, name=name, gpus=report.gpus, dead=report.dead, marks=report.marks, revision=report.revision
+                entry, name=name, gpus=gpus, dead=dead, marks=report.marks, revision=report.revision, memory=memory
             )
         for run_id, claim in entry.claims.items():
             if claim.expires < self.run.began and not report.unsettled:
@@ -121,7 +142,8 @@ class Books:
 
     def _claimed(self, entry: Entry, order: Order, drain: Drain | None) -> Entry:
         claim = Claim(self.now + self.run.claim_seconds, tuple(order.fence), order.takes_node, drain is not None)
-        return replace(entry, claims=entry.claims | {self.run.id: claim}, drain=drain or entry.drain)
+        dead = tuple(sorted({*entry.dead, *order.dead}))
+        return replace(entry, claims=entry.claims | {self.run.id: claim}, drain=drain or entry.drain, dead=dead)
 
     def grant(
         self,
@@ -140,6 +162,8 @@ class Books:
             entry = self._drained(name, host, entry, order, new)
         elif order.fence or order.takes_node:
             entry = self._claimed(entry, order, None)
+        if order.forget:
+            entry = replace(entry, gpus=tuple(uuid for uuid in entry.gpus if uuid not in order.forget))
         if order.lift_drain:
             entry, order = self._readmitted(name, host, entry, order)
         self.put(host, entry)
@@ -152,7 +176,9 @@ class Books:
             return entry
         self._exclude[host] = new.deadline
         if old is None:
-            return self._claimed(entry, order, new)
+            return self._claimed(
+                replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), order, new
+            )
         mark = new.mark if new.mark.owner == OPERATOR != old.mark.owner or old.returning else old.mark
         return replace(entry, drain=replace(old, mark=mark, deadline=new.deadline, returning=False))
 
@@ -168,6 +194,10 @@ class Books:
         self._readmit.add(host)
         if drain is None:
             return entry, replace(order, start=True)
+        if not drain.returning:
+            entry = replace(
+                entry, memory=entry.memory.unmarked(self.now, HOST if drain.mark.owner == HEAL else None, "drained")
+            )
         entry = replace(entry, drain=replace(drain, returning=True) if drain.stops_daemon else None)
         return entry, replace(order, start=drain.stops_daemon, overrides=drain.overrides)
 
@@ -187,44 +217,45 @@ class Books:
     def decision(self) -> Decision:
         edits = plan_exclusions(self.cluster, self._exclude, self._readmit) if self._exclude or self._readmit else {}
         ledger = self.ledger()
-        writes = {
-            name: replace(edits.get(name, MasterWrite()), ledger=ledger if self._is_behind(name, ledger) else None)
-            for name in self.cluster.active_first
-        }
+        writes = {}
+        for name in self.cluster.active_first:
+            is_behind = ledger != self.cluster.masters[name].ledger
+            write = edits.get(name, MasterWrite())
+            writes[name] = replace(write, ledger=ledger if is_behind else None, is_change=self.is_deliberate)
         return Decision(writes, self.grants, (*self.notes, *self._largest_request()))
-
-    def _is_behind(self, name: str, ledger: Ledger) -> bool:
-        return ledger != self.cluster.masters[name].ledger
 
     def ledger(self) -> Ledger:
         old = self.cluster.ledger
         changed = [host for host in self._changed if self.entries[host] != old.nodes.get(host)]
-        if not changed:
+        if not changed and self.switch == old.heal:
             return old
         # By the clock where that is ahead, so that copies written while the other host was down do not tie.
         sequence = max(old.sequence + 1, self.now)
         nodes = self.entries | {host: replace(self.entries[host], sequence=sequence) for host in changed}
-        return replace(old, sequence=sequence, nodes=nodes)
+        return Ledger(sequence, nodes, old.heal if self.switch == old.heal else replace(self.switch, sequence=sequence))
 
-    def gpus_left(self) -> dict[str, int]:
-        """On each running node, once this run's orders are carried out."""
-        left = {host: node.gpus for host, node in self.cluster.nodes.items() if node.state == "RUNNING"}
-        for grant in self.grants.values():
-            if grant.host in left:
-                left[grant.host] = self.left_on(grant.host, grant.order)
-        return left
+    def registered(self, host: str) -> int:
+        return self.cluster.nodes[host].gpus if self.cluster.state_of(host) == "RUNNING" else 0
 
-    def left_on(self, host: str, order: Order) -> int:
-        entry = self.entries.get(host) or Entry()
-        unfenced = len(set(entry.gpus) - {*entry.marks.fences, *order.fence})
-        gpus = self.cluster.nodes[host].gpus if self.cluster.state_of(host) == "RUNNING" else 0
-        return 0 if order.takes_node else min(gpus, unfenced) if order.fence else gpus
+    def _left_on(self, host: str, entry: Entry | None) -> int:
+        """The GPUs on offer once every claim is carried out."""
+        if entry is None or entry.is_plain:
+            return self.registered(host)
+        return 0 if is_wholly_out(entry) else min(self.registered(host), len(set(entry.gpus) - gpus_out(entry)))
+
+    def takes_last_gpu(self, host: str, order: Order) -> bool:
+        entry = self.entries[host]
+        if not self._left_on(host, entry) or self._left_on(host, self._claimed(entry, order, None)):
+            return False
+        return not any(self._left_on(other, self.entries.get(other)) for other in self.cluster.nodes if other != host)
 
     def _largest_request(self) -> Iterator[tuple[str, str]]:
         if not self.grants:
             return
         before = max((node.gpus for node in self.cluster.nodes.values() if node.state == "RUNNING"), default=0)
-        if (after := max(self.gpus_left().values(), default=0)) < before:
+        if (
+            after := max((self._left_on(host, self.entries.get(host)) for host in self.cluster.nodes), default=0)
+        ) < before:
             told = f"the largest GPU request falls from {before} to {after}; larger ones are refused"
             yield from (
                 (name, told) for name, grant in self.grants.items() if grant.order.fence or grant.order.takes_node

@@ -42,4 +42,6 @@ def gpus_out(entry: Entry) -> set[str]:
 
 
 def cost(entry: Entry) -> int:
+    if entry.is_plain:
+        return 0
     return max(len(gpus_out(entry) - set(entry.dead)), entry.drain.weight if entry.drain else 0)

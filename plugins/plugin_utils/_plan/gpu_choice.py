@@ -49,7 +49,7 @@ def choose_gpus(
     """`present` is what is offered today. The pairs in `pinned` may be in use, and do not change."""
     gpus = [judged.gpu for judged in health.gpus]
     on_offer = {device.minor for device in present or ()}
-    reserved, warnings = _reserved(gpus, record, reserve, on_offer if operators_list else None)
+    reserved, warnings = reserved_gpus(gpus, record, reserve, on_offer if operators_list else None)
     marks = record.marks if record else NO_MARKS
     chosen = []
     for judged in health.gpus:
@@ -92,7 +92,7 @@ def relist_gpus(
     gpus, old = [judged.gpu for judged in health.gpus], record.marks if record else NO_MARKS
     minors = {gpu.minor for gpu in gpus if gpu.minor is not None}
     on_offer = minors if present is None else {device.minor for device in present}
-    reserved, _ = _reserved(gpus, record, None, on_offer if operators_list else None)
+    reserved, _ = reserved_gpus(gpus, record, None, on_offer if operators_list else None)
     ours, listed = [], []
     for judged in health.gpus:
         gpu = judged.gpu
@@ -132,11 +132,17 @@ def _offered(record: Record | None) -> set[str]:
     return {known.uuid for known in record.gpus if known.offered} if record else set()
 
 
-def _reserved(
+def reserved_gpus(
     gpus: list[Gpu], record: Record | None, names: Sequence[str] | None, operators_minors: set[int] | None
 ) -> tuple[list[Gpu], list[str]]:
+    kept = record.gpus if record else ()
+    strangers = {gpu.uuid for gpu in gpus} - {known.uuid for known in kept}
+    # A new card in a reserved one's slot takes its place.
     recorded = [
-        gpu for gpu in gpus if record and any(known.reserved and known.uuid == gpu.uuid for known in record.gpus)
+        gpu
+        for gpu in gpus
+        for known in kept
+        if known.reserved and (known.uuid == gpu.uuid or (gpu.uuid in strangers and known.pci_bus_id == gpu.pci_bus_id))
     ]
     if names is not None:
         named = [gpu for name in names if name.strip() for gpu in _named(gpus, record, name.strip())]

@@ -19,6 +19,10 @@ class NodeReport:
     # A restart of ours is under way, or was cut short.
     unsettled: bool = False
     overrides: dict[str, int] = field(default_factory=dict)
+    reserved: tuple[str, ...] = ()
+    # Whether a card that is not in `gpus` is surely not in the host.
+    is_complete: bool = True
+    has_host_fault: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class Order:
 
     owner: str = OPERATOR
     fence: dict[str, Mark] = field(default_factory=dict)
+    # Those of them that were proven dead, though the evidence may have faded.
+    dead: tuple[str, ...] = ()
     withdraw: Mark | None = None
     mark_unhealthy: Mark | None = None
     drain: Mark | None = None
@@ -98,3 +104,5 @@ class MasterWrite:
     content: str | None = None
     # After a refresh from this host, whether each of these nodes must be out.
     expect_out: dict[str, bool] = field(default_factory=dict)
+    # Mere bookkeeping is not reported as a change.
+    is_change: bool = False

@@ -74,6 +74,7 @@ def forget_nodes(books: Books, names: Sequence[str]) -> None:
         for host in hosts:
             if books.cluster.state_of(host) in LIVE_STATES:
                 raise Refusal(f"{name} is {books.cluster.state_of(host)} at the ResourceManager; drain it first")
+            books.is_deliberate = True
             books.put(host, Entry(was=known[host]))
             if host in books.cluster.excluded_by_us:
                 books.notes.append((name, "it stays in the exclude file"))

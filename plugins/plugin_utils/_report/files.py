@@ -25,12 +25,15 @@ def render_page(report: Report) -> str:
     return environment.get_template("report.html.j2").render(report=report, anchors=anchors, view=document)
 
 
-def write_reports(report: Report, directory: Path) -> tuple[Path, Path]:
-    directory.mkdir(parents=True, exist_ok=True)
-    return (
-        _replace(directory / "report.json", json.dumps(report, indent=1) + "\n"),
-        _replace(directory / "report.html", render_page(report)),
+def write_reports(report: Report, directory: Path) -> list[Path]:
+    return write_files(
+        {"report.json": json.dumps(report, indent=1) + "\n", "report.html": render_page(report)}, directory
     )
+
+
+def write_files(texts: dict[str, str], directory: Path) -> list[Path]:
+    directory.mkdir(parents=True, exist_ok=True)
+    return [_replace(directory / name, text) for name, text in texts.items()]
 
 
 def _replace(path: Path, text: str) -> Path:

@@ -4,7 +4,7 @@
     order: "{{ __service_claim.orders[inventory_hostname] }}"
   when:
     - inventory_hostname in __service_claim.orders
-    - __service_written.results | selectattr('written', 'defined') | selectattr('written') | length == __service_claim.writes | length
+    - __service_is_written
   register: __service_done
   # Its claim must still be settled. The last task fails the run.
   ignore_errors: true

@@ -78,7 +78,7 @@ argument_specs:
         type: int
         default: 60
       gpufleet_report_dir:
-        description: The directory for the reports, relative to where ansible-playbook was started.
+        description: The directory on the controller for the reports.
         type: path
         default: gpufleet-report
       gpufleet_rm_unit:

@@ -83,6 +83,10 @@ argument_specs:
           - A percentage is never less than the largest node. A GPU that is proven dead costs nothing.
         type: str
         default: 10%
+      gpufleet_metrics_dir:
+        description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile
+          one.
+        type: str
       gpufleet_nm_start_command:
         description: The shell command that starts the NodeManager, on a host where it is no systemd unit.
         type: str

@@ -1,0 +1,11 @@
+---
+- name: Resume heal, and reset its breaker
+  # The work is delegated to the ResourceManagers' hosts. A worker is named too, for a run under --limit.
+  hosts: "localhost,{{ gpufleet_nodemanagers | default('nodemanagers') }}"
+  gather_facts: false
+  tasks:
+    - name: Resume heal, and reset its breaker
+      ansible.builtin.import_role:
+        name: gpufleet.yarn.heal
+        tasks_from: resume
+        rolespec_validate: false

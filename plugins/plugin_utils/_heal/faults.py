@@ -1,0 +1,136 @@
+"""One sweep's effect on a node's memory: which symptoms have lasted, which faults are latched, and which are cured."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._host.ledger import Entry
+from .._host.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
+from .._host.record import HEAL, Mark
+from .sweep import RESET_FLAGS, STUCK, Policy, Sweep, SweptGpu, Symptom
+
+MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)
+
+
+def subjects(entry: Entry, sweep: Sweep) -> list[SweptGpu]:
+    """The host, its GPUs, and those that only the ledger still knows."""
+    seen, is_sure = {gpu.uuid for gpu in sweep.gpus}, sweep.report.is_complete
+    absent = (
+        SweptGpu(uuid, uuid, None, (MISSING,) if is_sure else (), is_readable=False, is_offered=False)
+        for uuid in entry.gpus
+        if uuid not in seen
+    )
+    return [SweptGpu(HOST, "the host", None, sweep.symptoms, sweep.is_readable), *sweep.gpus, *absent]
+
+
+def mark_on(entry: Entry, subject: str) -> Mark | None:
+    """Heal's own, where there are several."""
+    if subject != HOST:
+        return entry.marks.fences.get(subject)
+    drain = entry.drain.mark if entry.drain and not entry.drain.returning else None
+    marks = [mark for mark in (entry.marks.withdrawal, entry.marks.unhealthy, drain) if mark]
+    return next((mark for mark in marks if mark.owner == HEAL), next(iter(marks), None))
+
+
+def has_lasted(streak: Streak | None, sweeps: int, seconds: int, now: int) -> bool:
+    return streak is not None and streak.sweeps >= sweeps and now - streak.since >= seconds
+
+
+def is_cured(fault: Fault, policy: Policy, now: int) -> bool:
+    return fault.cure == Cure.NOTHING and has_lasted(fault.clean, policy.clean_sweeps, policy.clean_seconds, now)
+
+
+def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
+    old = entry.memory
+    new = replace(old, faults={}, waivers={}, streaks={})
+    for subject in subjects(entry, sweep):
+        name, fault, mark = subject.uuid, old.faults.get(subject.uuid), mark_on(entry, subject.uuid)
+        if fault is None and mark and mark.owner == HEAL:
+            # The ledger was lost, so the cure is unknown.
+            fault = Fault(0, sweep.boot, {"earlier": mark.reason}, Cure.REBOOT, subject.serial)
+        waived = old.waivers[name].evidence if name in old.waivers and old.waivers[name].boot == sweep.boot else {}
+        if fault and _has_had_its_cure(fault, subject, sweep.boot):
+            if fault.boot == sweep.boot:
+                waived = waived | {signal: text for signal, text in fault.evidence.items() if signal.startswith("xid-")}
+            fault = replace(fault, cure=Cure.NOTHING, is_flagged=False)
+        shown = {symptom.name: symptom.message for symptom in subject.symptoms}
+        if waived := {
+            signal: text for signal, text in waived.items() if shown.get(signal) == text or not subject.is_readable
+        }:
+            new.waivers[name] = Waiver(sweep.boot, waived)
+        symptoms = [symptom for symptom in subject.symptoms if waived.get(symptom.name) != symptom.message]
+        lasting = _count(old, new, subject, symptoms, sweep.policy, now)
+
+        if lasting:
+            if fault is None:
+                new = new.told(now, f"fault on {subject.label}: {'; '.join(each.message for each in lasting)}")
+            fault = _latched(fault, lasting, subject, sweep.boot, now)
+        elif fault and symptoms:
+            fault = replace(fault, clean=None)
+        elif fault and subject.is_readable and fault.cure == Cure.NOTHING:
+            # What was never taken out has nothing to prove.
+            fault = replace(fault, clean=_longer(fault.clean, sweep.policy.clean_sweeps, now)) if mark else None
+        if fault and mark and sum(time > now - WEEK for time in old.taken_out.get(name, ())) >= sweep.policy.repeats:
+            fault = replace(fault, cure=max(fault.cure, Cure.OPERATOR))
+        if fault:
+            new.faults[name] = fault
+        elif not (subject.is_offered or symptoms or mark):
+            ready = old.streaks.get(f"{name} ready")
+            if streak := _longer(ready, sweep.policy.clean_sweeps, now) if subject.is_readable else ready:
+                new.streaks[f"{name} ready"] = streak
+    return new
+
+
+def _has_had_its_cure(fault: Fault, subject: SweptGpu, boot: str) -> bool:
+    if fault.cure not in (Cure.RESET, Cure.REBOOT):
+        return False
+    if fault.boot != boot:
+        return True
+    flag_is_gone = fault.is_flagged and not any(symptom.name in RESET_FLAGS for symptom in subject.symptoms)
+    was_reset = flag_is_gone or subject.reset_at not in (None, fault.reset_at)
+    return fault.cure == Cure.RESET and subject.is_readable and was_reset
+
+
+def _count(
+    old: Memory, new: Memory, subject: SweptGpu, symptoms: list[Symptom], policy: Policy, now: int
+) -> list[Symptom]:
+    """Enters the streaks, and gives the symptoms that count. A missing sample neither adds to a streak nor ends it."""
+    prefix, lasting = f"{subject.uuid} ", []
+    if not subject.is_readable:
+        kept = {key: streak for key, streak in old.streaks.items() if key.startswith(prefix)}
+        new.streaks.update(
+            {key: streak for key, streak in kept.items() if key not in (prefix + STUCK, f"{prefix}ready")}
+        )
+    for symptom in symptoms:
+        if symptom.comes_and_goes:
+            before = old.streaks.get(prefix + symptom.name)
+            # A probe that has just timed out has no pid yet, and starts a streak of its own.
+            if symptom.name == STUCK and before and not set(symptom.pids) & set(before.pids or symptom.pids):
+                before = None
+            streak = replace(_longer(before, policy.confirm_sweeps, now), pids=symptom.pids)
+            new.streaks[prefix + symptom.name] = streak
+            is_first_timeout = symptom.name == STUCK and not symptom.pids
+            if is_first_timeout or not has_lasted(streak, policy.confirm_sweeps, policy.confirm_seconds, now):
+                continue
+        lasting.append(symptom)
+    return lasting
+
+
+def _longer(streak: Streak | None, enough: int, now: int) -> Streak:
+    """It stops at `enough`, so that the ledger comes to rest."""
+    return Streak(1, now) if streak is None else replace(streak, sweeps=min(streak.sweeps + 1, enough))
+
+
+def _latched(fault: Fault | None, symptoms: list[Symptom], subject: SweptGpu, boot: str, now: int) -> Fault:
+    fault = fault or Fault(now, boot, {}, is_mild=True)
+    return replace(
+        fault,
+        boot=boot,
+        evidence=fault.evidence | {symptom.name: symptom.message for symptom in symptoms},
+        cure=max(fault.cure, *(symptom.cure for symptom in symptoms)),
+        serial=subject.serial or fault.serial,
+        is_flagged=fault.is_flagged or any(symptom.name in RESET_FLAGS for symptom in symptoms),
+        reset_at=subject.reset_at or fault.reset_at,
+        is_mild=fault.is_mild and all(symptom.comes_and_goes for symptom in symptoms),
+        clean=None,
+    )

@@ -1,0 +1,107 @@
+"""What one sweep found on one worker, in the terms that healing goes by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...module_utils._gpu.model import FAILED, NODE, Signal
+from ...module_utils._gpu.signal_table import REBOOT, REPLACE, RESET
+from .._host.memory import Cure
+from .._plan.orders import NodeReport
+
+STUCK = "nvidia-smi-stuck"
+# The driver sets these, and only a reset or a reboot clears them.
+RESET_FLAGS = frozenset({"reset-required", "row-remap-pending"})
+_COME_AND_GO = frozenset(
+    """compute-prohibited core-value-error fabric-not-ready fabric-starting fabric-unhealthy fabric-manager-down
+    gpu-unreadable hardware-slowdown nvidia-smi-timeout nvidia-smi-unreadable nvlink-inactive pcie-narrow
+    power-or-interrupt-fault process-without-container too-hot value-error""".split()  # noqa: SIM905
+)
+# Drivers and cards can be late after a boot.
+_LATE_AT_BOOT = frozenset({"driver-not-loaded", "gpu-missing"})
+_CURES = {REPLACE: Cure.REPLACEMENT, REBOOT: Cure.REBOOT, RESET: Cure.RESET}
+_NEED_REBOOT = frozenset({"reboot-required", "page-retirement-pending", "xid-54"})
+
+
+@dataclass(frozen=True)
+class Symptom:
+    name: str
+    message: str
+    cure: int = Cure.NOTHING
+    # It counts only once it has lasted.
+    comes_and_goes: bool = False
+    # A streak of it goes on only while one of these is the same.
+    pids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class SweptGpu:
+    uuid: str
+    label: str
+    serial: str | None = None
+    symptoms: tuple[Symptom, ...] = ()
+    # Whether the lack of a symptom means anything.
+    is_readable: bool = True
+    is_offered: bool = True
+    # When the driver last logged that it needs no more recovery, in this boot.
+    reset_at: str | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    is_enabled: bool = False
+    in_maintenance: bool = False
+    on_host_fault: str = "withdraw"
+    confirm_sweeps: int = 3
+    confirm_seconds: int = 540
+    clean_sweeps: int = 3
+    clean_seconds: int = 540
+    repeats: int = 3
+    ends_holder: bool = False
+
+
+@dataclass(frozen=True)
+class Sweep:
+    report: NodeReport
+    policy: Policy
+    boot: str
+    gpus: tuple[SweptGpu, ...]
+    # Those of the whole host.
+    symptoms: tuple[Symptom, ...] = ()
+    is_readable: bool = True
+    # What is only reported: degraded and unknown signals.
+    remarks: tuple[str, ...] = ()
+    # The GPUs of each container that has any; None if that cannot be told, and some may.
+    holdings: tuple[tuple[str, ...], ...] | None = ()
+    is_running: bool = True
+    # Its files would not start it, for want of GPUs that answer.
+    cannot_start: bool = False
+    # How the node differs from its marks, and whether mending that takes a restart.
+    drift: str | None = None
+    drift_restarts: bool = False
+    # Why the list cannot be changed, why one GPU cannot be fenced, and why the node cannot be marked.
+    list_obstacle: str | None = None
+    restart_obstacle: str | None = None
+    fence_obstacle: str | None = None
+    mark_obstacle: str | None = None
+
+    @cached_property
+    def is_quiet(self) -> bool:
+        all_well = all(gpu.is_offered and not gpu.symptoms for gpu in self.gpus)
+        return all_well and not (self.symptoms or self.drift or self.cannot_start or self.report.unsettled)
+
+
+def symptom_of(signal: Signal, *, just_booted: bool) -> Symptom:
+    cure = Cure.REBOOT if signal.name in _NEED_REBOOT else _CURES.get(signal.fix, Cure.NOTHING)
+    passing = signal.name in _COME_AND_GO or (just_booted and signal.name in _LATE_AT_BOOT)
+    return Symptom(signal.name, signal.message, cure, passing)
+
+
+def counts_against_gpu(signal: Signal, changed_verdicts: frozenset[str]) -> bool:
+    """A slowdown that lasts is a failure, though one sample of it is only degraded."""
+    return signal.verdict == FAILED or (signal.name == "hardware-slowdown" and signal.name not in changed_verdicts)
+
+
+def counts_against_host(signal: Signal) -> bool:
+    return signal.verdict == NODE

@@ -1,0 +1,199 @@
+"""`heal` on real daemons."""
+
+import json
+import re
+
+import pytest
+
+from tests.lab import local
+from tests.lab.demo import IMPATIENT, tell_story
+from tests.lab.gpus import ECC_FAULT, make_gpus
+from tests.lab.hadoop_files import DEVICES
+from tests.lab.operating import changed, ledger, play, rules, running, state
+from tests.lab.yarn import Node, wait_for
+
+pytestmark = pytest.mark.lab
+
+
+def heal(cluster, *arguments, **variables):
+    return play(cluster, "heal", *arguments, **IMPATIENT | variables)
+
+
+def report(cluster):
+    return json.loads((cluster.controller.report_dir / "heal.json").read_text())
+
+
+def reboot(node, name):
+    """The kernel's state goes; only the boot script and the NodeManager run."""
+    node.stop()
+    if node.systemd:
+        node.run("systemctl", "stop", "gpufleet-boot.service", check=False)
+    node.write("proc/sys/kernel/random/boot_id", f"{name}\n")
+    node.write("dev/kmsg", "6,1,0,-;Linux version 6.1.0\n")
+    node.apply()
+    if not node.systemd:
+        node.run("sh", node.state_dir / "bin/boot")
+    node.start()
+
+
+def test_the_demos_story():
+    with running(Node()) as cluster:
+        counts, opens, endings = tell_story(cluster, lambda *lines: None)
+
+        assert (counts, endings) == ([4, 3, 3, 4], ["SUCCEEDED"] * 3)
+        assert opens == (3,) or not cluster.real_cgroups
+        history = [event["text"].split(":")[0] for event in report(cluster)["nodes"]["gpu-01"]["history"]]
+        assert history == ["fault on GPU 2 (0000", "fenced", "no longer fenced"]
+        before = state(*cluster.hosts.values())
+        assert (changed(heal(cluster)), state(*cluster.hosts.values())) == (False, before)
+
+
+@pytest.mark.long
+class TestTwoNodes:
+    """Each test leaves both nodes whole."""
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def cluster():
+        with running(Node(), Node()) as cluster:
+            play(cluster, "configure", "--limit", "gpu-01", driver_wait=2)
+            yield cluster
+
+    @pytest.fixture(autouse=True)
+    def starts_anew(self, cluster):
+        (cluster.hosts["rm1"].state_dir / "ledger.json").unlink(missing_ok=True)
+        yield
+        assert [(host.at_rm().state, host.at_rm().gpus) for host in cluster.nodemanagers] == [("RUNNING", 4)] * 2
+
+    def test_it_only_reports_until_it_is_enabled_and_while_paused(self, cluster):
+        node = cluster.node
+        node.gpus[0].values = {"compute_mode": "Prohibited"}
+        node.gpus[1].values = ECC_FAULT
+        node.apply()
+        before = state(*cluster.hosts.values())
+
+        for output in (play(cluster, "heal"), heal(cluster, "--check")):
+            assert "Would do gpu-01: fence GPU 1" in output
+            assert "Prohibited -- seen in 1 of 3 sweeps" in output
+        assert state(*cluster.hosts.values()) == before
+        play(cluster, "pause_heal", reason="upgrade")
+        assert (changed(play(cluster, "pause_heal")), "heal is paused" in heal(cluster)) == (False, True)
+        play(cluster, "resume_heal")
+        assert "under maintenance" in heal(cluster, maintenance="yes")
+        assert state(node)[0] == [before[0][1]]
+        node.gpus[0].values = node.gpus[1].values = {}
+        node.apply()
+
+    def test_a_driver_mismatch_on_every_node_trips_the_breaker(self, cluster):
+        directory = cluster.directory / "textfiles"
+        heal(cluster, metrics_dir=str(directory))
+        last_good = (directory / "gpufleet-success-1.prom").read_text()
+        for host in cluster.nodemanagers:
+            host.driver_fault = "mismatch"
+            host.apply()
+        before = state(*cluster.nodemanagers)
+
+        output = heal(cluster, status=2, metrics_dir=str(directory), max_unavailable="100%", heal_allow_last_gpu=True)
+
+        assert ("2 of 2 GPU nodes went bad" in output, "gpufleet.yarn.resume_heal" in output) == (True, True)
+        assert state(*cluster.nodemanagers) == before
+        assert "\ngpufleet_heal_breaker_tripped 1\n" in (directory / "gpufleet.prom").read_text()
+        assert (directory / "gpufleet-success-1.prom").read_text() == last_good
+        for host in cluster.nodemanagers:
+            host.driver_fault = None
+            host.apply()
+        heal(cluster, status=2)
+        play(cluster, "resume_heal")
+        assert "All is well" in heal(cluster)
+
+    def test_a_host_wide_fault_withdraws_the_gpus_and_keeps_cpu_work(self, cluster):
+        node = cluster.node
+        job = cluster.submit(gpus=0, on=node).wait_running()
+        node.log_xid(1, 79, "GPU has fallen off the bus.")
+
+        heal(cluster)
+        assert (node.at_rm().state, node.at_rm().gpus, job.containers()[0].is_alive()) == ("RUNNING", 0, True)
+        assert [cluster.submit(gpus=0, on=node, seconds=1).wait(), job.release().wait()] == ["SUCCEEDED"] * 2
+        node.write("dev/kmsg", "")
+        assert "it needs a reboot first" in heal(cluster)
+
+        reboot(node, "after 79")
+        heal(cluster)
+        assert node.at_rm().gpus == 0
+        heal(cluster)
+
+    @pytest.mark.parametrize(("choice", "out"), [("drain", "DECOMMISSIONED"), ("unhealthy", "UNHEALTHY")])
+    def test_users_can_choose_a_drain_or_the_unhealthy_mark(self, cluster, choice, out):
+        node = cluster.node
+        node.driver_fault = "mismatch"
+        node.apply()
+
+        heal(cluster, heal_on_host_fault=choice)
+        wait_for(lambda: node.at_rm().state == out, out)
+        assert not changed(heal(cluster, heal_on_host_fault=choice))
+        node.driver_fault = None
+        node.apply()
+        heal(cluster, heal_on_host_fault=choice, heal_clean_sweeps=1)
+
+    def test_a_card_that_is_missing_after_a_reboot_and_its_replacement(self, cluster):
+        node = cluster.node
+        heal(cluster)
+        gone = node.gpus.pop(1)
+        for minor, gpu in enumerate(node.gpus):
+            gpu.minor = minor
+        reboot(node, "without a card")
+        pid = node.pid
+
+        assert f"fence GPU {gone.bus_id}: it is missing" in heal(cluster)
+        assert (node.at_rm().gpus, node.pid) == (3, pid)
+        (fault,) = report(cluster)["nodes"]["gpu-01"]["faults"]
+        assert (fault["gpu"], fault["serial"].isdigit()) == (gone.uuid, True)
+
+        node.gpus.insert(1, make_gpus("spare", 2)[1])
+        for minor, gpu in enumerate(node.gpus):
+            gpu.minor = minor
+        reboot(node, "with a new card")
+        heal(cluster)
+        assert "Done gpu-01: take in GPU 1" in heal(cluster)
+        assert gone.uuid not in (node.state_dir / "node.json").read_text()
+
+    def test_a_flapping_gpu_causes_no_restart_storm(self, cluster):
+        node, pids = cluster.node, []
+        for values in [ECC_FAULT, {}] * 5:
+            node.gpus[3].values = values
+            node.apply()
+            pids.append(node.pid)
+            output = heal(cluster, heal_clean_sweeps=1)
+
+        assert (len({*pids, node.pid}) - 1, node.at_rm().gpus) == (5, 3)
+        assert re.search(r"only an operator can restore it \(serial number \d+; .*Reset", output)
+        play(cluster, "restore", target="gpu-01")
+
+    def test_a_fence_that_a_rewrite_undid_is_put_back(self, cluster):
+        node = cluster.nodemanagers[1]
+        site = (node.conf_dir / "yarn-site.xml").read_text()
+        play(cluster, "fence", target="gpu-02", gpus=0)
+        node.write(node.conf_dir / "yarn-site.xml", site)
+        node.restart()
+        assert (node.at_rm().gpus, rules(cluster, "error")) == (4, ["fence-undone"])
+
+        heal(cluster)
+
+        assert (node.at_rm().gpus, rules(cluster, "error")) == (3, [])
+        assert (
+            ledger(cluster.hosts["rm1"])["nodes"][node.address]["marks"]["fences"][node.gpus[0].uuid]["owner"]
+            == "operator"
+        )
+        play(cluster, "restore", target="gpu-02")
+
+
+@pytest.mark.long
+def test_a_nodemanager_that_a_lost_gpu_kept_from_starting_comes_up_with_the_rest():
+    with running(Node(properties={DEVICES: "auto"}, start=False)) as cluster:
+        node = cluster.node
+        node.gpus[1].lost = True
+        assert local.nodemanager_facts(node.apply())["will_start"] is False
+
+        heal(cluster)
+
+        assert (node.at_rm().state, node.at_rm().gpus) == ("RUNNING", 3)
