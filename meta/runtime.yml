@@ -12,3 +12,4 @@ action_groups:
     - nodemanager_facts
     - nodemanager_restart
     - resourcemanager_config
+    - safe_mode

@@ -1,7 +1,7 @@
 ---
 - name: Forget retired nodes or cards
   # A retired node may have left the inventory.
-  hosts: "{{ gpufleet_target if gpufleet_gpus | default('') | string | trim not in ['', '[]'] else 'localhost' }}"
+  hosts: "{{ gpufleet_target if gpufleet_gpus | default('') | string | trim not in ['', '[]'] else 'localhost,all' }}"
   gather_facts: false
   tasks:
     - name: Forget retired nodes or cards

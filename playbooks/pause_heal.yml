@@ -1,7 +1,7 @@
 ---
 - name: Pause heal for the whole cluster
-  # The work is delegated to the ResourceManagers' hosts. A worker is named too, for a run under --limit.
-  hosts: "localhost,{{ gpufleet_nodemanagers | default('nodemanagers') }}"
+  # The work is delegated to the ResourceManagers' hosts. The others are named for a run under --limit.
+  hosts: "localhost,all"
   gather_facts: false
   tasks:
     - name: Pause heal for the whole cluster

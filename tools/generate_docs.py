@@ -44,6 +44,7 @@ ROLES = {
     "mark_unhealthy": ("Mark nodes unhealthy", SERVICE_TASKS),
     "restore": ("Restore GPUs and nodes", SERVICE_TASKS),
     "heal": ("Heal the fleet", ["_sweep", "_heal", "node_service", "_ledger"]),
+    "safe_mode": ("Park jobs until the cluster has the resources", ["safe_mode"]),
     "forget": ("Forget retired nodes or cards", SERVICE_TASKS),
 }
 

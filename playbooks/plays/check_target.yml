@@ -1,8 +1,10 @@
 ---
 - name: Check the target
-  hosts: localhost
+  # Under --limit, localhost alone would be skipped.
+  hosts: "localhost,all"
   gather_facts: false
   tasks:
-    - name: Find the target among the workers
+    - name: Find the target among the workers  # noqa: run-once[task]
       gpufleet.yarn._operation:
         step: find
+      run_once: true

@@ -41,12 +41,9 @@ class ActionModule(FleetAction):
             raise OptionError("gpufleet_target is required: a host, several with commas, or a pattern")
         if options["action"] == "forget_node":
             return []
-        lookup = self._shared_loader_obj.lookup_loader.get(
-            "ansible.builtin.inventory_hostnames", loader=self._loader, templar=self._templar
-        )
 
         def matches(pattern: str) -> list[str]:
-            return [str(name) for name in lookup.run([pattern], task_vars)]
+            return self.matching_hosts(pattern, task_vars)
 
         workers = matches(self._variable("gpufleet_nodemanagers", task_vars) or "nodemanagers")
         known = set(workers)
@@ -58,11 +55,12 @@ class ActionModule(FleetAction):
         return [name for name in matches(",".join(parts)) if name in known]
 
     def _end(self, state: RunState) -> Result:
-        notes, errors = operation.outcome(state)
+        notes, errors = operation.outcome(state, dry_run=self._task.check_mode)
         self.show(list(grouped(notes, WARNING)))
         if errors:
             return failed("\n".join(errors))
         spent = state.result("settled").get("spent")
         spent = state.result("claim")["spent"] if spent is None else spent
-        self.show([(f"Out of service in the cluster: {counted(spent, 'working GPU')}", None)])
+        title = "Would be out of service" if self._task.check_mode else "Out of service"
+        self.show([(f"{title} in the cluster: {counted(spent, 'working GPU')}", None)])
         return {"working_gpus_out": spent}

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import CONFIGURE, DAEMON, HOST, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
+from ..module_utils._options import CONFIGURE, RM_RESTART, Spec
 from ..plugin_utils._action import ChangingAction, Result
 from ..plugin_utils._apply.master import configure_master
 
@@ -10,14 +10,12 @@ _OWN: Spec = {
     "largest_node": {"type": "int"},
     "workers_types": {"type": "list", "elements": "str", "default": []},
     "rm_properties": {"type": "dict", "default": {}},
-    "rm_start_command": {"type": "str"},
-    "rm_stop_command": {"type": "str"},
     "allow_calculator_change": {"type": "bool", "default": False},
 }
 
 
 class ActionModule(ChangingAction):
-    spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | VERSION | RESTART | CONFIGURE | _OWN
+    spec = RM_RESTART | CONFIGURE | _OWN
     task_only = frozenset({"plan_only", "largest_node", "workers_types"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:

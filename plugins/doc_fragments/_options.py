@@ -202,6 +202,20 @@ options:
     type: str
 """
 
+    RM_RESTART = r"""
+options:
+  rm_start_command:
+    description: The shell command that starts the ResourceManager, on a host where it is no systemd unit.
+    type: str
+  rm_stop_command:
+    description: The shell command that stops the ResourceManager, on a host where it is no systemd unit.
+    type: str
+  rm_python:
+    description: The Python, 3.8 or later, that runs safe mode's guard. Root must own it and every directory above it.
+    type: str
+    default: /usr/bin/python3
+"""
+
     RM_URL = r"""
 options:
   rm_url:

@@ -68,6 +68,18 @@ NM_RESTART: Spec = {
     "allow_killing_containers": {"type": "bool", "default": False},
 }
 
+RM_RESTART: Spec = {
+    **HOST,
+    **DAEMON,
+    **RESOURCEMANAGER,
+    **RM_URL,
+    **VERSION,
+    **RESTART,
+    "rm_start_command": {"type": "str"},
+    "rm_stop_command": {"type": "str"},
+    "rm_python": {"type": "str", "default": "/usr/bin/python3"},
+}
+
 MANAGE_CONFIG: Spec = {"manage_config": {"type": "bool"}}
 
 DRIVER_WAIT: Spec = {"driver_wait": {"type": "int", "default": 120}}
@@ -97,6 +109,8 @@ _MINIMUM = {
     "nm_port": 1,
     "claim_seconds": 10,
     "drain_wait": 0,
+    "safe_mode_timeout": 1,
+    "safe_mode_startup_wait": 0,
     **dict.fromkeys(("heal_confirm_sweeps", "heal_clean_sweeps", "heal_repeats", "heal_breaker_seconds"), 1),
     **dict.fromkeys(("heal_confirm_seconds", "heal_clean_seconds", "heal_max_restarts"), 0),
     "drain_deadline": 1,
@@ -120,6 +134,7 @@ def check_values(options: dict[str, Any]) -> None:
         "state_dir",
         "recovery_dir",
         "metrics_dir",
+        "rm_python",
     ):
         if options.get(name) is not None and not options[name].startswith("/"):
             raise OptionError(f"gpufleet_{name} must be an absolute path on the host, not {options[name]!r}")

@@ -23,12 +23,6 @@ options:
     description: Further settings for the ResourceManager. V(null) removes one.
     type: dict
     default: {}
-  rm_start_command:
-    description: The shell command that starts the ResourceManager, on a host where it is no systemd unit.
-    type: str
-  rm_stop_command:
-    description: The shell command that stops the ResourceManager, on a host where it is no systemd unit.
-    type: str
   allow_calculator_change:
     description: Consent to DominantResourceCalculator, with which vcores count for every job.
     type: bool
@@ -44,6 +38,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.configure
   - gpufleet.yarn._options.manage_config
   - gpufleet.yarn._options.planning
+  - gpufleet.yarn._options.rm_restart
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """
@@ -56,6 +51,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+under_safe_mode:
+  description: Whether it was restarted under safe mode, as it is where that is armed.
+  returned: success
+  type: bool
 restarted:
   description: Whether the daemon was started or restarted.
   returned: success

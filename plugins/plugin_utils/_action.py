@@ -61,6 +61,13 @@ class FleetAction(ActionBase):
         for text, severity in lines:
             Display().display(text, color=_COLOURS.get(severity or ""))
 
+    def matching_hosts(self, pattern: str, task_vars: dict[str, Any]) -> list[str]:
+        """In the whole inventory, whatever --limit says."""
+        lookup = self._shared_loader_obj.lookup_loader.get(
+            "ansible.builtin.inventory_hostnames", loader=self._loader, templar=self._templar
+        )
+        return [str(name) for name in lookup.run([pattern], task_vars)]
+
     def failure(self, subject: str, counts: Mapping[str, int], fail_on: str) -> Result | None:
         """A failed result, if there are findings at that severity or above."""
         failing = sum(counts[severity] for severity in {ERROR: [ERROR], WARNING: [ERROR, WARNING]}.get(fail_on, []))

@@ -41,6 +41,7 @@ def test_a_drain_lets_work_finish_and_keeps_what_others_wrote():
             rm.exclude_file.write_bytes(by_hand)
 
         assert f"the refresh would also exclude {second.address}" in play(cluster, "drain", status=2, target="gpu-01")
+        assert "so it is not draining" in play(cluster, "drain", status=2, target="gpu-02")
         active.rmadmin("-refreshNodes", "-g", "600", "-server")
         assert "The drain goes on" in play(cluster, "drain", target="gpu-01", reason="new fan")
 
@@ -211,4 +212,6 @@ def test_configure_empties_busy_nodes_one_at_a_time():
         play(cluster, "configure", **consent)
 
         assert [(host.at_rm().state, host.at_rm().gpus) for host in (first, second)] == [("RUNNING", 4)] * 2
-        assert (changed(play(cluster, "configure", **consent)), rules(cluster, "error")) == (False, [])
+        assert (changed(play(cluster, "configure", "--diff", **consent)), rules(cluster, "error")) == (False, []), (
+            cluster.output
+        )

@@ -42,7 +42,9 @@ def override(cluster, memory, gpus):
 
 
 def finish_all(*jobs):
-    assert [job.wait() for job in [job.release() for job in jobs]] == ["SUCCEEDED"] * len(jobs)
+    assert [job.wait() for job in [job.release() for job in jobs]] == ["SUCCEEDED"] * len(jobs), [
+        job.report()["diagnostics"] for job in jobs
+    ]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -125,7 +127,11 @@ class TestOneNode:
     @pytest.fixture(autouse=True)
     def ends_whole(self, cluster):
         yield
-        assert cluster.node.at_rm().gpus == 8
+        left = cluster.node.at_rm().gpus
+        cluster.release_jobs()
+        if left != 8:
+            restore(cluster, force=True)
+        assert left == 8
 
     def test_check_mode_is_honest_and_the_audit_tells_who_when_and_why(self, cluster):
         node = cluster.node
@@ -133,7 +139,9 @@ class TestOneNode:
 
         process, report = cluster.controller.audit(cluster.inventory, gpufleet_fail_on="warning")
         (item,) = report["hosts"]["gpu-01"]["out_of_service"]
-        assert (process.returncode, item["gpu"], item["reason"]) == (0, node.gpus[2].uuid, "fan $(id) <b>")
+        assert (process.returncode, item["gpu"], item["reason"]) == (0, node.gpus[2].uuid, "fan $(id) <b>"), (
+            process.stdout
+        )
         assert f"fenced since {item['since']} by root@" in " ".join(process.stdout.split())
         assert (changed(play(cluster, "configure")), node.at_rm().gpus) == (False, 7)
         play_honestly(cluster, "restore", target="gpu-01")

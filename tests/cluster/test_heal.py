@@ -9,7 +9,7 @@ from tests.lab import local
 from tests.lab.demo import IMPATIENT, tell_story
 from tests.lab.gpus import ECC_FAULT, make_gpus
 from tests.lab.hadoop_files import DEVICES
-from tests.lab.operating import changed, ledger, play, rules, running, state
+from tests.lab.operating import changed, ledger, play, rules, running, state, total
 from tests.lab.yarn import Node, wait_for
 
 pytestmark = pytest.mark.lab
@@ -127,13 +127,16 @@ class TestTwoNodes:
         node = cluster.node
         node.driver_fault = "mismatch"
         node.apply()
+        cluster.active_rm().rmadmin("-updateNodeResource", node.at_rm().id, "memory-mb=5000Mi,vcores=5,yarn.io/gpu=4")
 
         heal(cluster, heal_on_host_fault=choice)
         wait_for(lambda: node.at_rm().state == out, out)
+        assert "gpufleet_force would restore it" in play(cluster, "restore", target="gpu-01")
         assert not changed(heal(cluster, heal_on_host_fault=choice))
         node.driver_fault = None
         node.apply()
         heal(cluster, heal_on_host_fault=choice, heal_clean_sweeps=1)
+        assert total(cluster, node) == (5000, 5, 4)
 
     def test_a_card_that_is_missing_after_a_reboot_and_its_replacement(self, cluster):
         node = cluster.node

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._shell import excerpt
-from .._heal.planner import Guards, Step, note_attempt, plan_heal
+from .._heal.planner import Guards, Step, note_attempt, plan_heal, resume
 from .._heal.sweep import Sweep
 from .._host.documents import pack, unpack
 from .._host.record import OPERATOR, Mark, timestamp
@@ -110,9 +110,9 @@ def flip_switch(state: RunState, options: Mapping[str, Any]) -> Result:
             books.set_switch(
                 replace(switch, paused=switch.paused or Mark(OPERATOR, books.run.by, timestamp(books.now), reason))
             )
-        elif switch.paused or switch.tripped:
-            # The faults that tripped it must not trip it again.
-            counts_from = books.now if switch.tripped else switch.counts_from
-            books.set_switch(replace(switch, paused=None, tripped=None, counts_from=counts_from))
+            books.notes.append(("heal", "it is paused for the whole cluster"))
+        else:
+            resume(books)
+            books.notes.append(("heal", "it is not paused, and its breaker is reset"))
 
     return operation.with_orders(*state.decide(plan), options)

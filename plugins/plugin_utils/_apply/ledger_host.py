@@ -6,18 +6,20 @@ import posixpath
 import re
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...module_utils._cluster.replies import LIVE_STATES
 from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._safe_mode.threshold import needed
 from ...module_utils._shell import ProbeError, command, excerpt, text_of
 from .._hadoop import exclude_file, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence
 from .._host.channel import Channel, functions
-from .._host.ledger import NAME as LEDGER
 from .._host.ledger_store import LedgerStore, read_ledger
-from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity
+from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity, our_files
+from .._host.safe_mode import read_safe_mode
 from .._host.survey import RESOURCEMANAGER, Survey, survey
 from .._host.transaction import FileChange, Hooks, Phase
 from .._plan.orders import ExcludeFile, MasterView, MasterWrite, SeenNode
@@ -39,12 +41,14 @@ def read_master(run: Channel, options: Mapping[str, Any], lock_for: str | None) 
 
 
 def _view(run: Channel, options: Mapping[str, Any]) -> MasterView:
-    found = survey(run, RESOURCEMANAGER, options, also=[f"{options['state_dir']}/{LEDGER}"])
+    found = survey(run, RESOURCEMANAGER, options, also=our_files(options))
     config, _ = loaded(found, None if found.missing_configuration() else found.load_files())
     own_id, own_url = identity(found, config)
+    mode = read_safe_mode(found, config, options["state_dir"])
+    threshold = mode.armed.threshold if mode.armed else ()
     nodes, trouble = None, None
     try:
-        nodes = _nodes(await_cluster(run, options, found))
+        nodes = _nodes(await_cluster(run, options, found), with_totals=bool(threshold))
     except ClusterUnavailable as error:
         trouble = str(error)
     return MasterView(
@@ -56,12 +60,16 @@ def _view(run: Channel, options: Mapping[str, Any]) -> MasterView:
         nodes=nodes,
         trouble=trouble,
         peers=len(web_addresses.resourcemanager_addresses(config)),
+        floor=tuple(replace(need, amount=needed(need, mode.fleet.sizes), is_percentage=False) for need in threshold),
+        lenders=tuple(loan.host for loan in mode.loans),
     )
 
 
-def _nodes(cluster: Mapping[str, Any]) -> tuple[SeenNode, ...]:
+def _nodes(cluster: Mapping[str, Any], *, with_totals: bool = False) -> tuple[SeenNode, ...]:
+    totals = ({name: amount or 0 for name, amount in (node["total"] or {}).items()} for node in cluster["nodes"])
     return tuple(
-        SeenNode(node["host"], node["state"], (node["total"] or {}).get(keys.GPU) or 0) for node in cluster["nodes"]
+        SeenNode(node["host"], node["state"], total.get(keys.GPU, 0), total if with_totals else {})
+        for node, total in zip(cluster["nodes"], totals, strict=True)
     )
 
 

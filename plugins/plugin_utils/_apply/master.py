@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils._cluster.http import entries
 from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._safe_mode.episode import RESTART, Episode
 from .._hadoop import java, keys, resource_types
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER
@@ -14,23 +14,22 @@ from .._hadoop.files import ConfigUnknown
 from .._hadoop.resourcemanager_start import predict_rm_start, scheduler_config, uses_capacity_scheduler
 from .._hadoop.version import release_of
 from .._host.channel import Channel
-from .._host.documents import read_document
-from .._host.resourcemanager import Master, ask, ask_cluster, ha_state, identity, observe_master
-from .._host.transaction import Restart, intent_path
+from .._host.resourcemanager import Master, ask_cluster, ha_state, identity, observe_master, started_on
+from .._host.safe_mode import read_safe_mode
+from .._host.transaction import Hooks
 from .._plan import settings
 from .._plan.settings import Wanted
 from .._plan.site_changes import SiteChanges, differing
 from .._rules.running import changed_settings
+from .master_restart import begin_command, plan_rm_restart, read_intent
 from .step import (
     Result,
     Step,
     carry_out,
-    commands,
     knows_gpus,
     loaded,
     manages_files,
     may_start,
-    rm_variables,
     values_to_set,
     would_not_start,
 )
@@ -39,8 +38,6 @@ _CALCULATOR_EFFECT = (
     "DominantResourceCalculator makes vcores count for every job, CPU jobs too: a node then runs no more containers "
     "than it has vcores for, whatever memory is free."
 )
-_RECOVERY = (keys.RM_RECOVERY, keys.RM_WORK_PRESERVING, keys.RM_STORE)
-_FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
 
 
 def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool) -> Result:
@@ -52,9 +49,8 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
         cluster = ask_cluster(run, options, found, live_maximum=False)
     except ClusterUnavailable:
         cluster = None
-    own_id, own_url = identity(found, config)
-    state = ha_state(found, own_url)
-    facts = {"ha_state": state, "knows_gpus": bool(cluster and knows_gpus(cluster))}
+    state = ha_state(found, identity(found, config)[1])
+    facts = {"ha_state": state, "knows_gpus": bool(cluster and knows_gpus(cluster)), "under_safe_mode": False}
 
     wanted = list(_wanted(master, config, extended, cluster, options))
     if not manages_files(found, options):
@@ -72,8 +68,7 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
     step = Step(found, site.changes(), configs=[extended, files.extended], facts=facts)
     if uses_capacity_scheduler(config) and extended.trimmed(keys.CALCULATOR) != files.extended.trimmed(keys.CALCULATOR):
         step.effects["gpufleet_allow_calculator_change"] = _CALCULATOR_EFFECT
-    path = intent_path(options["state_dir"], found)
-    intent = read_document(path, found.user.read_file(path))
+    intent = read_intent(master, options)
     stale = master.in_force and any(changed_settings(files.extended, master.in_force))
     is_running = found.choice.daemon is not None
     if not is_running and not may_start(
@@ -81,22 +76,16 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
     ):
         step.warnings.append("the ResourceManager is stopped, and stays so; gpufleet_start_stopped would start it")
     elif differing(extended, files.extended) or stale or intent is not None or not is_running:
-        preserves_work = _preserves_work(master, extended, files.extended)
-        step.pending = _obstacle(master, cluster, preserves_work) if is_running else None
-        if step.pending:
-            step.changes = []
+        mode = read_safe_mode(found, config, options["state_dir"])
+        planned = plan_rm_restart(master, cluster, files.extended, options, awaits_nodes=True)
+        if isinstance(planned, str):
+            step.pending, step.changes = planned, []
         else:
-            manual = config.boolean(keys.RM_HA, False) and not config.boolean(keys.RM_AUTOMATIC_FAILOVER, True)
-            was_active = state == "ACTIVE" or bool(intent and intent.get("was_active") and cluster is None)
-            variables = {
-                **rm_variables(found, cluster or {"resourcemanagers": [{"url": own_url}]}),
-                "own_url": own_url,
-                "activate_as": own_id if manual and was_active else "",
-                "needs_idle": not preserves_work,
-                "expected_nodes": sum(node["state"] == "RUNNING" for node in (cluster["nodes"] if cluster else ())),
-            }
-            step.restart = Restart(*commands(found, options), variables, {"was_active": was_active})
-            facts["knows_gpus"] = True
+            step.restart, facts["knows_gpus"] = planned, True
+        if step.restart and mode.armed:
+            old_start = started_on(found, cluster["active"]) if cluster else None
+            episode = Episode(RESTART, list(mode.armed.threshold), mode.armed.timeout, "configure", old_start=old_start)
+            step.hooks, facts["under_safe_mode"] = Hooks(while_stopped=begin_command(options, episode)), True
     return carry_out(run, step, options, dry_run=dry_run)
 
 
@@ -122,37 +111,3 @@ def _wanted(
     if largest and (present is None or present < largest):
         yield Wanted(keys.GPU_MAXIMUM, str(largest), "resource-types.xml")
     yield from settings.users_properties(options["rm_properties"])
-
-
-def _preserves_work(master: Master, before: Configuration, after: Configuration) -> bool:
-    """The running daemon must keep its state, and the next one must read it from the same place."""
-    values = {name: (value or "").strip() for name, value in (master.in_force or {}).items()}
-    recovers = (
-        values.get(keys.RM_RECOVERY, "").lower() == "true"
-        and values.get(keys.RM_WORK_PRESERVING, "").lower() != "false"
-    )
-    same = all(values.get(name, "").lower() == after.trimmed(name).lower() for name in _RECOVERY)
-    moves = any(
-        word in name for name in differing(before, after) for word in ("state-store", "zk.address", "zk-address")
-    )
-    return recovers and same and not moves and not values.get(keys.RM_STORE, "").endswith(_FORGETFUL_STORES)
-
-
-def _obstacle(master: Master, cluster: Mapping[str, Any] | None, preserves_work: bool) -> str | None:
-    if cluster is None:
-        return "no ResourceManager is active, so what a restart would lose is unknown"
-    if draining := [node["host"] for node in cluster["nodes"] if node["state"] == "DECOMMISSIONING"]:
-        return (
-            f"a restart would end the drain of {', '.join(draining[:5])} and kill its work; run again when that is over"
-        )
-    if preserves_work:
-        return None
-    live = ask(
-        master.survey,
-        f"{cluster['active']}/ws/v1/cluster/apps",
-        states="NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING",
-        limit="1",
-    )
-    if live is None or entries(live, "apps", "app"):
-        return "a restart would kill the applications, without work-preserving recovery; run again when none runs"
-    return None

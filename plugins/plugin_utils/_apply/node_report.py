@@ -11,6 +11,7 @@ from .._host.nodemanager import Worker
 from .._host.record import Record
 from .._plan.gpu_choice import reserved_gpus
 from .._plan.marks import faults_of
+from .._plan.nodemanager_restart import configured_size
 from .._plan.orders import NodeReport
 from .restart import Situation
 
@@ -38,6 +39,7 @@ def node_report(situation: Situation, record: Record | None, *, settled: bool = 
         reserved=tuple(sorted(reserved)),
         is_complete=health.complete and all(each.gpu.uuid for each in health.gpus),
         has_host_fault=bool(health.host_faults),
+        size=configured_size(worker, situation.config),
     )
 
 

@@ -17,6 +17,7 @@ from .._plan.budget import Share
 from .._plan.cluster_state import Refusal
 from .._plan.orders import Order
 from .._plan.requests import Request, forget_nodes, grant_requests
+from .._report.document import counted
 from .run_state import RunState, complaint, report_in, who
 from .step import Result
 
@@ -95,7 +96,7 @@ def settle_grants(state: RunState, books: Books) -> None:
         books.settle(name, grant, report, was_tried=state.write_failure() is None)
 
 
-def outcome(state: RunState) -> tuple[list[tuple[str, str]], list[str]]:
+def outcome(state: RunState, *, dry_run: bool = False) -> tuple[list[tuple[str, str]], list[str]]:
     """The notes for each host, and what went wrong."""
     claimed, settled = state.result("claim"), state.result("settled")
     if claimed["refusal"]:
@@ -104,6 +105,11 @@ def outcome(state: RunState) -> tuple[list[tuple[str, str]], list[str]]:
     plans = {name: state.of_host(name, "__service_plan") for name in decision.grants}
     notes = [(name, text) for name, text in decision.notes]
     notes += [(name, text) for name, plan in plans.items() for text in plan.get("left_out", ())]
+    notes += [
+        (name, f"its list {'would have' if dry_run else 'has'} {counted(done['gpus'], 'GPU')}")
+        for name in claimed["orders"]
+        if (done := state.done(name)).get("gpus") is not None and not (done.get("failed") or done.get("pending"))
+    ]
     errors = [error for error in (settled.get("earlier_failure"), state.write_failure()) if error]
     if settled.get("refusal"):
         errors.append(
@@ -122,6 +128,10 @@ def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:
         if options["empty_nodes"]:
             raise
         return {"emptied": {}, "uses_ledger": False}
+    if lenders := [host for view in cluster.masters.values() for host in view.lenders]:
+        raise Refusal(
+            f"{lenders[0]} has safe mode's loan, which a restart would keep; wait for safe mode to end, or leave it"
+        )
     emptied = emptying.emptied_nodes(cluster, set(state.variables["ansible_play_hosts_all"]))
     ours = any(entry.drain and entry.drain.mark.owner == CONFIGURE for entry in cluster.ledger.nodes.values())
     return result | {

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils._gpu.facts import label
 from ...module_utils._shell import command
 from .._hadoop import discovery, executor, keys, services
 from .._hadoop.configuration import Configuration
@@ -112,6 +113,18 @@ class ServicePlan(WorkerPlan):
                 f"There, set {keys.DEVICES}={gpus.listing} and {keys.FAIL_FAST}=false, and restart the NodeManager.",
             )
         self._remember(gpus)
+        if running and not (self.has_our_list or self.marks.bars_any) and situation.marks.waiting:
+            # A fence that never got beyond pending has touched no file.
+            self.gpus = None
+            self._resize(step, situation.overrides(situation.config)[0], before_the_record=True)
+            return
+        on_offer = {device.minor for device in in_use or gpus.devices}
+        step.warnings += [
+            f"{label(gpu)} goes back on the list; gpufleet_reserved_gpus or a fence would keep it off"
+            for gpu in (each.gpu for each in situation.health.gpus)
+            if gpu.minor not in (*on_offer, *gpus.withheld, None)
+            and not (situation.marks.bars(gpu.uuid) or gpu.uuid in self.order.lift)
+        ]
         if situation.config.boolean(keys.FAIL_FAST, True):
             self.site.apply([Wanted(keys.FAIL_FAST, "false")])
         self.site.list_gpus(gpus.listing)
@@ -194,7 +207,7 @@ class ServicePlan(WorkerPlan):
             return look, self.doubt
         if in_use is None and not running and held:
             return look, "containers hold GPUs under pairs that are unknown"
-        if held is None and used:
+        if held is None and (used or (not running and situation.is_busy)):
             return look, "it is unknown which container holds which GPU"
         if split and not may_end:
             return look, f"{', '.join(split)} holds a GPU that is to be out of service, and others that are not"
@@ -223,7 +236,7 @@ class ServicePlan(WorkerPlan):
         self.needs_whole_node = True
         if not (self.order.whole or self.situation.marks.waiting):
             raise ConfigError(f"{reason}, and the claim does not cover the node's other GPUs", "Run again.")
-        step.restart, step.pending = None, f"{reason}. {_LOWERED}, or set gpufleet_end_holder"
+        step.restart, step.pending = None, f"the fence waits, since {reason}. {_LOWERED}, or set gpufleet_end_holder"
         step.facts["gpus"] = 0
         self.marks = replace(self.marks, waiting=self.situation.marks.waiting or reason)
         self._resize(step, {keys.GPU: 0}, before_the_record=False)

@@ -15,7 +15,7 @@ from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.problem import Problem
 from .._host.channel import Channel
 from .._host.survey import Survey
-from .._host.transaction import FileChange, Hooks, Restart, transact
+from .._host.transaction import FileChange, Hooks, Phase, Restart, transact
 from .._plan.diff import diffs
 from .._plan.settings import Wanted
 
@@ -80,6 +80,18 @@ def values_to_set(config: Configuration, wanted: list[Wanted]) -> dict[str, str 
     return {name: config.shown(name, value) for name, value in values.items() if config.raw(name) != value}
 
 
+def own_changes(
+    found: Survey, contents: Mapping[str, bytes | None], phase: Phase, modes: Mapping[str, str]
+) -> list[FileChange]:
+    found.user.fetch(list(contents))
+    changes = []
+    for path, after in contents.items():
+        before = content if isinstance(content := found.user.read_file(path), bytes) else None
+        if before != after:
+            changes.append(FileChange(path, before, after, phase, modes.get(path, "644")))
+    return changes
+
+
 def may_start(found: Survey, options: Mapping[str, Any], *, could_start: bool | None, interrupted: bool) -> bool:
     """A daemon that someone stopped stays stopped."""
     return could_start is False or interrupted or found.unit.get("ActiveState") == "failed" or options["start_stopped"]
@@ -114,8 +126,8 @@ def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: 
         "effects": list(step.effects.values()),
         "needs_consent": refused,
         "values_to_set": step.values_to_set,
-        # The record has the time in it.
-        "diff": diffs([change for change in step.changes if not change.path.endswith(".json")], step.configs),
+        # A record has the time in it, and the guard is no text.
+        "diff": diffs([change for change in step.changes if not change.path.endswith((".json", ".pyz"))], step.configs),
         **step.facts,
     }
     unchanged = {"changed": False, "changed_files": [], "restarted": False, "diff": []}

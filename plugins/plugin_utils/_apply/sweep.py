@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._gpu.facts import label
 from ...module_utils._gpu.health import policy_from
 from ...module_utils._gpu.kernel_log import KernelLog
@@ -13,12 +15,14 @@ from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN, JudgedGpu
 from ...module_utils._gpu.xids import last_all_clear
 from ...module_utils._shell import excerpt
 from .._hadoop import executor, services
+from .._hadoop.files import Absence
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._heal.faults import MISSING
 from .._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, counts_against_host, symptom_of
 from .._host.channel import Channel
 from .._host.holders import parse_holdings
 from .._host.nodemanager import observe_worker
+from .._host.resourcemanager import await_cluster
 from .._plan.host_files import Places
 from .._plan.settings import HEALTH_SCRIPT_NAME
 from .._rules.subjects import Node
@@ -32,7 +36,13 @@ _BOOT_SECONDS = 600
 def sweep_node(run: Channel, options: Mapping[str, Any]) -> Sweep:
     policy_from(options)
     situation = situation_of(observe_worker(run, options, with_gpus=True), options, "it is not asked in a sweep")
-    return _Sweeper(situation, options).sweep()
+    sweep = _Sweeper(situation, options).sweep()
+    if sweep.symptoms and sweep.policy.on_host_fault == "drain":
+        # A drain erases the operator's overrides, which only the ResourceManager knows.
+        with suppress(ClusterUnavailable):
+            situation = replace(situation, cluster=await_cluster(run, options, situation.worker.survey))
+            return replace(sweep, report=node_report(situation, situation.record))
+    return sweep
 
 
 class _Sweeper:
@@ -162,7 +172,8 @@ class _Sweeper:
         situation, found, running = self.situation, self.worker.survey, self.worker.running
         configs, start = (situation.config, situation.in_force), self.worker.startup
         has_commands = found.runs_under_unit or (self.options["nm_start_command"] and self.options["nm_stop_command"])
-        lethal = situation.hazards(situation.config, None, fixes_kill_mode=situation.record is None).lethal
+        gets_drop_in = found.user.read_file(self.places.offered_gpus) is Absence.MISSING
+        lethal = situation.hazards(situation.config, None, fixes_kill_mode=gets_drop_in).lethal
         other = next(
             (
                 each

@@ -24,7 +24,7 @@ from .._plan.host_files import Places
 from .._plan.settings import Wanted
 from .._plan.site_changes import SiteChanges
 from .restart import Situation
-from .step import Step, would_not_start
+from .step import Step, own_changes, would_not_start
 
 
 def hierarchy_of(worker: Worker, config: Configuration, host_root: str) -> str:
@@ -92,13 +92,7 @@ class WorkerPlan:
         return problem.rule.startswith("cgroup-") and cgroup_root is not None
 
     def _own_changes(self, contents: Mapping[str, bytes | None], phase: Phase) -> list[FileChange]:
-        self.found.user.fetch(list(contents))
-        changes = []
-        for path, after in contents.items():
-            before = content if isinstance(content := self.found.user.read_file(path), bytes) else None
-            if before != after:
-                changes.append(FileChange(path, before, after, phase, self.places.installed().get(path, "644")))
-        return changes
+        return own_changes(self.found, contents, phase, self.places.installed())
 
     def _hooks(self, step: Step, after: Configuration, gpus: GpuChoice | None, cgroup: tuple[str, str] | None) -> Hooks:
         boot = command("sh", self.places.boot_script, "keep-list").strip()

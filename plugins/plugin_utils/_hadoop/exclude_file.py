@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
-from xml.parsers import expat
 
+from ...module_utils._xml_edit import Markup, XmlFile
 from ...module_utils._xml_encoding import encoding_of
 from .files import Absence, ConfigError, Place
 
@@ -75,8 +75,13 @@ def with_host(path: str, content: bytes, host: str, deadline: int | None) -> byt
     entry = f"<host><name>{host}</name>{timeout}</host><!-- gpufleet -->"
     if entry in text:
         return content
-    head, tail = _around_last_child(without_host(path, content, host).decode(encoding))
-    return f"{head}  {entry}{newline}{tail}".encode(encoding)
+    file = XmlFile(without_host(path, content, host))
+    return (
+        file.with_child(file.root, Markup("gpufleet"))
+        .content.decode(encoding)
+        .replace("<gpufleet/>", entry)
+        .encode(encoding)
+    )
 
 
 def empty_file(path: str) -> bytes:
@@ -87,17 +92,3 @@ def _encoding(path: str, content: bytes) -> str:
     """Our entries are ASCII, so Latin-1 keeps every other byte as it is."""
     encoding = encoding_of(content) if is_xml(path) else ""
     return encoding if encoding.startswith(("utf-16", "utf-32")) else "latin-1"
-
-
-def _around_last_child(text: str) -> tuple[str, str]:
-    """The document, cut just before its root element ends."""
-    # One byte for each character, and none that could be a byte order mark.
-    start = text.index("<")
-    plain = re.sub(r"[^\x00-\x7f]", "x", text[start:]).encode()
-    parser, ends = expat.ParserCreate("us-ascii"), []
-    parser.EndElementHandler = lambda name: ends.append((name, start + parser.CurrentByteIndex))
-    parser.Parse(plain, True)
-    name, end = ends[-1]
-    if text.startswith("</", end):
-        return text[:end], text[end:]
-    return f"{text[: end - 2]}>", f"</{name}>{text[end:]}"

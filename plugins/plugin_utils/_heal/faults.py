@@ -68,8 +68,9 @@ def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
         elif fault and symptoms:
             fault = replace(fault, clean=None)
         elif fault and subject.is_readable and fault.cure == Cure.NOTHING:
-            # What was never taken out has nothing to prove.
-            fault = replace(fault, clean=_longer(fault.clean, sweep.policy.clean_sweeps, now)) if mark else None
+            # What heal never took out has nothing to prove to it.
+            clean = _longer(fault.clean, sweep.policy.clean_sweeps, now)
+            fault = replace(fault, clean=clean) if mark and mark.owner == HEAL else None
         if fault and mark and sum(time > now - WEEK for time in old.taken_out.get(name, ())) >= sweep.policy.repeats:
             fault = replace(fault, cure=max(fault.cure, Cure.OPERATOR))
         if fault:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
-from .._host.memory import HOST, Streak
-from .._host.record import HEAL, Mark, timestamp
+from .._host.ledger import Entry
+from .._host.memory import HOST, Cure, Streak
+from .._host.record import HEAL, OPERATOR, Mark, timestamp
 from .._plan.books import Books
 from .._plan.budget import Share
 from .._plan.cluster_state import Refusal
 from .._plan.exclusions import excluded_by_others, plan_exclusions
 from .._plan.marks import marks_after
 from .._plan.orders import Order
-from .faults import remember
+from .faults import mark_on, remember
 from .sweep import Sweep
 from .wishes import Rank, Wish, wishes
 
@@ -49,6 +50,8 @@ def plan_heal(books: Books, sweeps: Mapping[str, Sweep], guards: Guards, *, as_i
         if sweep.is_quiet and entry.is_plain and len(entry.gpus) == len(sweep.gpus):
             continue
         if sweep.policy.in_maintenance:
+            uncounted = {subject: replace(fault, since=0) for subject, fault in entry.memory.faults.items()}
+            books.put(host, replace(entry, memory=replace(entry.memory, faults=uncounted)))
             steps.append(Step(name, "maintenance", HOST, "look after it", "it is under maintenance"))
             continue
         entry = replace(entry, memory=remember(entry, sweep, books.now))
@@ -74,14 +77,37 @@ def _watch_breaker(books: Books, guards: Guards) -> None:
     """It counts nodes in the ledger, so the slices of a job add up."""
     switch = books.switch
     start = max(books.now - guards.breaker_seconds, switch.counts_from)
-    faults = ((entry.name, entry.memory.faults) for entry in books.entries.values() if entry.memory.faults)
-    bad = [name for name, own in faults if any(fault.since > start for fault in own.values())]
+    bad = [entry for entry in books.entries.values() if entry.memory.faults and _went_bad(entry, start)]
     if switch.tripped or len(bad) < 2:
         return
     nodes = sum(size > 0 for size in books.sizes())
     if len(bad) > guards.breaker.of(nodes, 1):
         reason = f"{len(bad)} of {nodes} GPU nodes went bad within {guards.breaker_seconds} s, as by a shared cause"
         books.set_switch(replace(switch, tripped=Mark(HEAL, books.run.by, timestamp(books.now), reason)))
+
+
+def _went_bad(entry: Entry, start: int) -> bool:
+    """What an operator has taken out, as for a driver's upgrade, does not count."""
+
+    def is_operators(subject: str) -> bool:
+        mark = mark_on(entry, subject)
+        return mark is not None and mark.owner == OPERATOR
+
+    recent = [subject for subject, fault in entry.memory.faults.items() if fault.since > start]
+    return not is_operators(HOST) and not all(map(is_operators, recent))
+
+
+def resume(books: Books) -> None:
+    if books.switch.tripped:
+        # What was never acted on counts only if it still shows, and does not trip the breaker again.
+        for host, entry in list(books.entries.items()):
+            faults = {
+                subject: fault if mark_on(entry, subject) else replace(fault, cure=Cure.NOTHING)
+                for subject, fault in entry.memory.faults.items()
+            }
+            books.put(host, replace(entry, memory=replace(entry.memory, faults=faults)))
+        books.set_switch(replace(books.switch, counts_from=books.now))
+    books.set_switch(replace(books.switch, paused=None, tripped=None))
 
 
 def note_attempt(books: Books, host: str, failure: str | None) -> None:
@@ -105,11 +131,11 @@ class _Granting:
     def consider(self, wish: Wish, name: str, host: str, sweep: Sweep) -> str | None:
         order = _joined(self.orders.get(name), wish.order)
         is_blocked = order.relist and self._is_blocked(host, sweep, order)
-        # After a failure the estimate may have been wrong, and the node's own look decides.
-        may_wait = is_blocked or (
-            self.books.entries[host].memory.failures and wish.rank < Rank.GPU_RETURN and order.relist
-        )
-        order = replace(order, whole=bool(order.whole or may_wait))
+        order = replace(order, whole=order.whole or is_blocked)
+        # After a failure the estimate may have been wrong, so the node's own look decides, if the guards allow that.
+        wide = replace(order, whole=True)
+        if self.books.entries[host].memory.failures and wish.rank < Rank.GPU_RETURN and order.relist:
+            order = order if self._guard(name, host, wide, restarts=False) else wide
         restarts = wish.restarts and not (is_blocked and not sweep.cannot_start)
         reason = (
             wish.obstacle
@@ -192,6 +218,8 @@ class _Granting:
             )
         if not self.guards.allow_last_gpu and self.books.takes_last_gpu(host, order):
             return "it takes the cluster's last GPU, and running jobs would get errors (gpufleet_heal_allow_last_gpu)"
+        if reason := self.books.safe_mode_obstacle(host, order):
+            return reason
         if restarts and name not in self.restarting and len(self.restarting) >= self.guards.max_restarts:
             return f"this run has its {self.guards.max_restarts} restarts (gpufleet_heal_max_restarts)"
         return None

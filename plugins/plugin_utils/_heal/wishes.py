@@ -75,7 +75,9 @@ def _for_host(entry: Entry, sweep: Sweep, mark: Mark) -> Wish:
 
 
 def _fence(gpu: SweptGpu, fault: Fault, sweep: Sweep, mark: Mark) -> Wish:
-    order = Order(HEAL, fence={gpu.uuid: mark}, dead=() if fault.is_mild else (gpu.uuid,), relist=True)
+    # One whose evidence has faded costs budget, or a false alarm could take out the fleet for free.
+    is_proven = any(not symptom.comes_and_goes for symptom in gpu.symptoms)
+    order = Order(HEAL, fence={gpu.uuid: mark}, dead=(gpu.uuid,) if is_proven else (), relist=True)
     restarts = (gpu.is_offered and sweep.is_running) or sweep.cannot_start or sweep.drift_restarts
     rank = Rank.MILD_FAULT if fault.is_mild else Rank.GPU_FAULT
     return Wish(rank, "fence", gpu.uuid, f"fence {gpu.label}: {mark.reason}", order, restarts, sweep.fence_obstacle)

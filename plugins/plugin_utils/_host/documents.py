@@ -31,7 +31,7 @@ def _load(kind: Any, data: Any) -> Any:
         return {key: _load(parts[1], item) for key, item in data.items()}
     if origin is is_dataclass and isinstance(data, dict):
         return kind(**{name: _load(parts[name], item) for name, item in data.items()})
-    if type(data) is not kind:
+    if type(data) is not kind and (kind, type(data)) != (float, int):
         raise TypeError(kind)
     return data
 

@@ -34,6 +34,7 @@ class Claim:
     gpus: tuple[str, ...] = ()
     whole: bool = False
     drains: bool = False
+    marks_unhealthy: bool = False
 
 
 @dataclass(frozen=True)

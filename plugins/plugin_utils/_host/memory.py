@@ -107,6 +107,6 @@ class Memory:
             if after and after != before:
                 memory = memory.marked(now, subject, what, after)
             elif before and not after:
-                ends_fault = subject != HOST or before.owner == HEAL
+                ends_fault = subject != HOST or before.owner == HEAL or before is old.withdrawal
                 memory = memory.unmarked(now, subject if ends_fault else None, what, is_still_bad=subject in still_bad)
         return memory

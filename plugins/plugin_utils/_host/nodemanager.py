@@ -29,7 +29,7 @@ from .survey import NODEMANAGER, Survey, survey
 
 _STEP_SECONDS = 20
 # Fetched on the way, since each further round trip costs as much as the whole sweep.
-_OURS = (record.NAME, "restarting-nm.json", "holders")
+_OURS = (record.NAME, "restarting-nm.json", "holders", "offered-gpus")
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._cluster.http import text
+from ...module_utils._cluster.http import number, text
 from ...module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
+from ...module_utils._safe_mode import episode
 from .._hadoop import keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import DaemonFiles
@@ -18,7 +19,7 @@ from .._hadoop.files import Absence, ConfigUnknown
 from .._hadoop.resourcemanager_start import predict_rm_start
 from .._hadoop.startup import Startup
 from .._hadoop.version import release_of
-from . import web
+from . import ledger, web
 from .channel import Run, functions
 from .survey import RESOURCEMANAGER, Survey, survey
 
@@ -36,8 +37,12 @@ class Master:
     in_force: Mapping[str, str | None] | None
 
 
+def our_files(options: Mapping[str, Any]) -> list[str]:
+    return [f"{options['state_dir']}/{name}" for name in (ledger.NAME, episode.SETTINGS, episode.STATE, episode.FLEET)]
+
+
 def observe_master(run: Run, options: Mapping[str, Any]) -> Master:
-    found = survey(run, RESOURCEMANAGER, options)
+    found = survey(run, RESOURCEMANAGER, options, also=our_files(options))
     if missing := found.missing_configuration():
         return Master(found, None, Startup((missing,)), None, None)
     files = found.load_files()
@@ -78,6 +83,11 @@ def ask(found: Survey, url: str, **query: str) -> dict[str, Any] | None:
 
 def ha_state(found: Survey, own_url: str) -> str | None:
     return text(ask(found, f"{own_url}/ws/v1/cluster/info") if found.choice.daemon else None, "clusterInfo", "haState")
+
+
+def started_on(found: Survey, url: str) -> int | None:
+    """It changes at each start and each failover."""
+    return number(ask(found, f"{url}/ws/v1/cluster/info"), "clusterInfo", "startedOn")
 
 
 def _in_force(found: Survey, config: Configuration) -> Mapping[str, str | None] | None:

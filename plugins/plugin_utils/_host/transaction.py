@@ -125,17 +125,13 @@ def _script(
     assert found.user.account is not None
     daemon = found.choice.daemon
     variables = {
-        "root": str(options["host_root"]).rstrip("/"),
+        **daemon_variables(found, options),
         "intent": intent_path(str(options["state_dir"]), found),
         "seconds": options["restart_timeout"],
-        "conf_dir": found.conf_dir,
-        "main_class": found.role.main_class,
         "old_pid": daemon.pid if daemon else "",
         "look_alikes": " ".join(str(pid) for pid, _ in found.choice.ignored),
         "touches_units": any(change.path.endswith((".service", ".conf")) for change in changes),
         "restarts": restart is not None,
-        "yarn_command": options["yarn_command"] or _usual_yarn_command(found),
-        "java_home": ((daemon and daemon.env) or {}).get("JAVA_HOME", ""),
         "started": "",
         **own,
     }
@@ -155,6 +151,18 @@ def _script(
             "transact\n",
         ]
     )
+
+
+def daemon_variables(found: Survey, options: Mapping[str, object]) -> dict[str, object]:
+    """What transaction.sh needs to find the daemon, and to run `yarn`."""
+    daemon = found.choice.daemon
+    return {
+        "root": str(options["host_root"]).rstrip("/"),
+        "conf_dir": found.conf_dir,
+        "main_class": found.role.main_class,
+        "yarn_command": options["yarn_command"] or _usual_yarn_command(found),
+        "java_home": ((daemon and daemon.env) or {}).get("JAVA_HOME", ""),
+    }
 
 
 def _columns(change: FileChange) -> tuple[object, ...]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._safe_mode.threshold import progress
+from .._hadoop import keys
 from .._host.ledger import Claim, Drain, Entry, Ledger, Switch
 from .._host.memory import HOST
 from .._host.record import HEAL, OPERATOR
 from .budget import Share, cost, gpus_out, is_wholly_out
-from .cluster_state import ClusterState
+from .cluster_state import ClusterState, Refusal
 from .exclusions import excluded_by_others, plan_exclusions
 from .orders import MasterWrite, NodeReport, Order
 
@@ -61,6 +63,7 @@ class Books:
         self.grants: dict[str, Grant] = {}
         self.notes: list[tuple[str, ...]] = []
         self._hosts = {entry.name: host for host, entry in self.entries.items()}
+        self._host_faults: set[str] = set()
         self._changed: set[str] = set()
         self._exclude: dict[str, int | None] = {}
         self._readmit: set[str] = set()
@@ -92,6 +95,8 @@ class Books:
     def observe(self, name: str, report: NodeReport) -> str:
         host = self.host_of(name, report.names) or next(iter(report.names), name)
         entry = self.entries.get(host) or Entry()
+        if report.has_host_fault:
+            self._host_faults.add(host)
         gpus, dead = _with_missing(entry, report)
         told = name, gpus, dead, report.marks, report.revision
         is_news = told != (entry.name, entry.gpus, entry.dead, entry.marks, entry.revision)
@@ -141,7 +146,13 @@ class Books:
         )
 
     def _claimed(self, entry: Entry, order: Order, drain: Drain | None) -> Entry:
-        claim = Claim(self.now + self.run.claim_seconds, tuple(order.fence), order.takes_node, drain is not None)
+        claim = Claim(
+            self.now + self.run.claim_seconds,
+            tuple(order.fence),
+            order.takes_node,
+            drain is not None,
+            order.mark_unhealthy is not None,
+        )
         dead = tuple(sorted({*entry.dead, *order.dead}))
         return replace(entry, claims=entry.claims | {self.run.id: claim}, drain=drain or entry.drain, dead=dead)
 
@@ -172,15 +183,20 @@ class Books:
     def _drained(self, name: str, host: str, entry: Entry, order: Order, new: Drain) -> Entry:
         old = entry.drain
         if excluded_by_others(self.cluster, host) and host not in self.cluster.excluded_by_us:
+            if self.cluster.state_of(host) in ("RUNNING", "UNHEALTHY"):
+                raise Refusal(
+                    f"someone else has put {name} in the exclude file without applying that, so it is not draining. "
+                    "Remove that entry, or run yarn rmadmin -refreshNodes -g -1 -server"
+                )
             self.notes.append((name, "someone else has excluded it, so it is theirs to restore"))
             return entry
-        self._exclude[host] = new.deadline
+        deadline = self._exclude[host] = new.deadline or (old.deadline if old and not old.returning else None)
         if old is None:
             return self._claimed(
                 replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), order, new
             )
         mark = new.mark if new.mark.owner == OPERATOR != old.mark.owner or old.returning else old.mark
-        return replace(entry, drain=replace(old, mark=mark, deadline=new.deadline, returning=False))
+        return replace(entry, drain=replace(old, mark=mark, deadline=deadline, returning=False))
 
     def _readmitted(self, name: str, host: str, entry: Entry, order: Order) -> tuple[Entry, Order]:
         drain, order = entry.drain, replace(order, lift_drain=False)
@@ -195,9 +211,8 @@ class Books:
         if drain is None:
             return entry, replace(order, start=True)
         if not drain.returning:
-            entry = replace(
-                entry, memory=entry.memory.unmarked(self.now, HOST if drain.mark.owner == HEAL else None, "drained")
-            )
+            subject, is_forced = HOST if drain.mark.owner == HEAL else None, host in self._host_faults
+            entry = replace(entry, memory=entry.memory.unmarked(self.now, subject, "drained", is_still_bad=is_forced))
         entry = replace(entry, drain=replace(drain, returning=True) if drain.stops_daemon else None)
         return entry, replace(order, start=drain.stops_daemon, overrides=drain.overrides)
 
@@ -248,6 +263,31 @@ class Books:
         if not self._left_on(host, entry) or self._left_on(host, self._claimed(entry, order, None)):
             return False
         return not any(self._left_on(other, self.entries.get(other)) for other in self.cluster.nodes if other != host)
+
+    def safe_mode_obstacle(self, host: str, order: Order, *, force: bool = False) -> str | None:
+        if any(host in view.lenders for view in self.cluster.masters.values()) and order != Order(order.owner):
+            return "it has safe mode's loan, which would be taken for its size; wait for safe mode to end, or leave it"
+        if force or not (floor := self.cluster.active.floor):
+            return None
+        entry = self.entries.get(host) or Entry()
+        entry = replace(entry, dead=(*entry.dead, *order.dead))
+        taken = self._claimed(entry, order, Drain(order.drain) if order.drain else None)
+        before, after = (progress(floor, self._working(self.entries | {host: each}), {}) for each in (entry, taken))
+        for old, new in zip(before, after, strict=True):
+            if not new.is_met and new.present < old.present:
+                return f"it would leave {new.present} {new.what}, below safe mode's threshold of {new.needed}"
+        return None
+
+    def _working(self, entries: Mapping[str, Entry]) -> dict[str, dict[str, int]]:
+        """What each running node has, once every claim is carried out."""
+        sizes = {}
+        for host, node in self.cluster.nodes.items():
+            entry = entries.get(host) or Entry()
+            leaves = entry.drain or entry.marks.unhealthy or any(each.marks_unhealthy for each in entry.claims.values())
+            if node.state == "RUNNING" and not leaves:
+                working = len(set(entry.gpus) - gpus_out(entry) - set(entry.dead)) if entry.gpus else node.gpus
+                sizes[host] = node.total | {keys.GPU: min(node.gpus, working)}
+        return sizes
 
     def _largest_request(self) -> Iterator[tuple[str, str]]:
         if not self.grants:

@@ -42,6 +42,9 @@ def empty_nodes(books: Books, reports: Mapping[str, NodeReport], waiting: Collec
         if (price := books.price(host, order, weight)) > max(room, 0):
             books.notes.append((name, "it waits for its turn to be emptied, within gpufleet_max_unavailable"))
             continue
+        if reason := books.safe_mode_obstacle(host, order):
+            books.notes.append((name, f"it is not emptied: {reason}"))
+            continue
         room -= price
         books.grant(name, host, order, weight=weight, overrides=report.overrides)
         books.notes.append((name, "it is being emptied; a later run restarts it"))

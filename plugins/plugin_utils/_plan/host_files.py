@@ -100,7 +100,7 @@ class Places:
         )
 
 
-def _render(template: str, **values: object) -> str:
+def render(template: str, **values: object) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         undefined=jinja2.StrictUndefined,
@@ -118,11 +118,11 @@ def _unit_word(text: str) -> str:
 
 
 def list_file(listing: str) -> bytes:
-    return _render("gpus.xml.j2", name=keys.DEVICES, listing=listing).encode()
+    return render("gpus.xml.j2", name=keys.DEVICES, listing=listing).encode()
 
 
 def executor_cfg() -> bytes:
-    return _render("container-executor.cfg.j2").encode()
+    return render("container-executor.cfg.j2").encode()
 
 
 def contents(
@@ -137,7 +137,7 @@ def contents(
 ) -> dict[str, bytes]:
     """The scripts and units. `cgroup` is the devices controller and YARN's hierarchy in it."""
     assert found.user.account is not None
-    boot = _render(
+    boot = render(
         "boot.sh.j2",
         library=TOOLS + functions("write"),
         places=places,
@@ -151,10 +151,10 @@ def contents(
     )
     texts = {
         places.boot_script: boot,
-        places.health_script: _render("health.sh.j2", places=places, site_scripts=site_scripts),
+        places.health_script: render("health.sh.j2", places=places, site_scripts=site_scripts),
     }
     if places.unit:
         drop_in, boot_unit = places.unit_files
-        texts[drop_in] = _render("drop-in.conf.j2", boot_unit=BOOT_UNIT, spares_containers=spares_containers)
-        texts[boot_unit] = _render("boot.service.j2", places=places, seconds=2 * options["driver_wait"] + 60)
+        texts[drop_in] = render("drop-in.conf.j2", boot_unit=BOOT_UNIT, spares_containers=spares_containers)
+        texts[boot_unit] = render("boot.service.j2", places=places, seconds=2 * options["driver_wait"] + 60)
     return {path: text.encode() for path, text in texts.items()}

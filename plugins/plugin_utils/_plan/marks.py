@@ -9,7 +9,7 @@ from ...module_utils._gpu.facts import label, reasons
 from ...module_utils._gpu.model import FAILED, Gpu, HostHealth, bus_id
 from ...module_utils._options import OptionError
 from ...module_utils._shell import excerpt
-from .._host.record import NO_MARKS, OPERATOR, KnownGpu, Mark, Marks
+from .._host.record import HEAL, NO_MARKS, OPERATOR, KnownGpu, Mark, Marks
 from .orders import Order
 
 ALL = "all"
@@ -69,9 +69,13 @@ def restoring_order(
     bad = {uuid: faults for uuid in uuids if not force and (faults := faults_of(uuid, health))}
     notes = [f"{uuid} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]
     lifts_withdrawal = bool(marks.withdrawal and "fence" in kinds and named is None)
-    if lifts_withdrawal and health.host_faults and not force:
-        notes.append(f"all GPUs stay withdrawn: {'; '.join(dict.fromkeys(reasons(health.host_faults)))}")
+    lifts_unhealthy = bool(marks.unhealthy and "unhealthy" in kinds and named is None)
+    if fault := "" if force else "; ".join(dict.fromkeys(reasons(health.host_faults))):
+        notes += [f"all GPUs stay withdrawn: {fault}"] if lifts_withdrawal else []
         lifts_withdrawal = False
+        if lifts_unhealthy and marks.unhealthy and marks.unhealthy.owner == HEAL:
+            notes.append(f"it stays unhealthy: {fault}")
+            lifts_unhealthy = False
     notes = [f"{note}; gpufleet_force would restore it all the same" for note in notes]
     if named is not None and notes:
         raise OptionError(". ".join(notes))
@@ -80,7 +84,7 @@ def restoring_order(
     order = Order(
         lift=tuple(uuid for uuid in uuids if uuid not in bad),
         lift_withdrawal=lifts_withdrawal,
-        lift_unhealthy=bool(marks.unhealthy and "unhealthy" in kinds and named is None),
+        lift_unhealthy=lifts_unhealthy,
         lift_drain="drain" in kinds and named is None,
         relist="fence" in kinds and marks.bars_any,
     )

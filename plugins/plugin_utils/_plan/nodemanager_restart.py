@@ -110,6 +110,15 @@ def overrides(
     return wanted, known
 
 
+def configured_size(worker: Worker, config: Configuration) -> dict[str, int]:
+    """Where it would detect its hardware, Hadoop's defaults stand in."""
+    size = dict(static_amounts(worker, resource_types.declared_types(config)))
+    for name, (setting, default) in _MANDATORY.items():
+        amount = java.parse_setting_integer(config.get(setting) or "-1")
+        size[name] = default if amount in (None, -1) else amount or 0
+    return size | ({keys.GPU: gpus} if (gpus := worker.startup.gpus_offered) else {})
+
+
 def static_amounts(worker: Worker, names: list[str]) -> Mapping[str, int]:
     files = worker.files
     return resource_types.static_amounts(files.extended, names)[0] if files and files.extended else {}

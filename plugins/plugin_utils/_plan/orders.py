@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ...module_utils._safe_mode.threshold import Need
 from .._host.ledger import Ledger
 from .._host.record import NO_MARKS, OPERATOR, Mark, Marks
 
@@ -23,6 +24,8 @@ class NodeReport:
     # Whether a card that is not in `gpus` is surely not in the host.
     is_complete: bool = True
     has_host_fault: bool = False
+    # What its files would register.
+    size: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Order:
 
     owner: str = OPERATOR
     fence: dict[str, Mark] = field(default_factory=dict)
-    # Those of them that were proven dead, though the evidence may have faded.
+    # Those of them that the sweep proved dead, in case the evidence fades before the act.
     dead: tuple[str, ...] = ()
     withdraw: Mark | None = None
     mark_unhealthy: Mark | None = None
@@ -66,6 +69,8 @@ class SeenNode:
     host: str
     state: str
     gpus: int = 0
+    # Only where safe mode is armed.
+    total: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,6 +99,9 @@ class MasterView:
     trouble: str | None = None
     # How many ResourceManagers its files name.
     peers: int = 1
+    # Safe mode's armed threshold, as absolute amounts, and the hosts that have its loan.
+    floor: tuple[Need, ...] = ()
+    lenders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...module_utils._cluster.replies import LIVE_STATES
 from ...module_utils._shell import excerpt
 from .._host.ledger import Entry
+from .._host.record import HEAL
 from .books import Books
 from .budget import Share
 from .cluster_state import Refusal
@@ -36,6 +37,13 @@ def grant_requests(
         if not (request.changes or order.drain):
             # The node is still visited where there is something to say of it.
             order = Order(lift_drain=order.lift_drain, relist=order.relist and (order.whole or order.lift_drain))
+        drain = books.entries.get(host, Entry()).drain
+        is_still_bad = request.report is not None and request.report.has_host_fault and not force
+        if order.lift_drain and drain and drain.mark.owner == HEAL and is_still_bad:
+            books.notes.append((name, "it stays drained for its fault; gpufleet_force would restore it all the same"))
+            order = replace(order, lift_drain=False)
+        if reason := books.safe_mode_obstacle(host, order, force=force):
+            raise Refusal(f"{name}: {reason}" + ("; gpufleet_force would go below it" if "threshold" in reason else ""))
         unseen = request.report is None and host in books.cluster.nodes and not books.entries.get(host, Entry()).gpus
         books.grant(
             name,

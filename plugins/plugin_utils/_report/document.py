@@ -14,6 +14,7 @@ from .._rules.fleet import gpus_configured
 from .._rules.rule import ERROR, SEVERITIES, WARNING
 from .entries import Entry
 from .out_of_service import described
+from .safe_mode import described as in_words
 
 FORMAT = 1
 VERDICTS = (OK, DEGRADED, FAILED, UNKNOWN)
@@ -65,6 +66,13 @@ def needs_attention(host: Entry) -> bool:
 
 def out_of_service(report: Report) -> list[tuple[str, str]]:
     return [(name, described(item)) for name, host in report["hosts"].items() for item in host["out_of_service"] or ()]
+
+
+def safe_mode(report: Report) -> list[tuple[str, str]]:
+    states = ((name, manager["safe_mode"]) for name, manager in report["cluster"]["resourcemanagers"].items())
+    return [
+        (name, line) for name, state in states if state and (state["on"] or state["armed"]) for line in in_words(state)
+    ]
 
 
 def owners_of_findings(report: Report) -> list[tuple[str, Entry]]:

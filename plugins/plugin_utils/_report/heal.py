@@ -70,6 +70,8 @@ def _node(entry: Entry) -> Report:
 
 def stop_message(report: Report) -> str | None:
     tripped = report["breaker"]
+    if tripped and not report["acted"] and tripped["since"] == report["generated_at"]:
+        return f"The breaker would trip, and heal would do nothing: {tripped['reason']}."
     return tripped and (
         f"The breaker tripped at {tripped['since']}, and heal does nothing: {tripped['reason']}. "
         f"Look into it, then reset the breaker with: {RESUME}"

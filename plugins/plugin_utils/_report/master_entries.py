@@ -18,14 +18,16 @@ from .._host.documents import pack
 from .._host.ledger import Ledger
 from .._host.ledger_store import read_ledger
 from .._host.resourcemanager import ask_cluster, observe_master
+from .._host.safe_mode import read_safe_mode, status
 from .._rules.audit import disabled_rules, master_findings
 from .._rules.rule import finding, settle
+from .._rules.safe_mode import RULES as SAFE_MODE_RULES
 from .._rules.subjects import Setup, setup_from
 from .entries import Entry, finding_facts, normalised, unaudited_finding
 
 _UNKNOWN: Entry = {
     **dict.fromkeys(("will_start", "reason", "running", "conf_dir", "hadoop_version")),
-    **dict.fromkeys(("declares_gpus", "settings", "excluded")),
+    **dict.fromkeys(("declares_gpus", "settings", "excluded", "safe_mode")),
     "gpu_limits": [],
 }
 
@@ -38,9 +40,19 @@ def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
         setup_from(master.files, master.startup),
         master.exclusions.hosts if master.exclusions else frozenset(),
     )
-    findings, ledger = [*master_findings(master)], Ledger()
+    cluster: Entry
+    try:
+        # Asking for the live maximum would use up an application id, and an audit changes nothing.
+        cluster = {"cluster": ask_cluster(run, options, master.survey, live_maximum=False)}
+    except ClusterUnavailable as error:
+        cluster = {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
+    findings, ledger, safe_mode = [*master_findings(master)], Ledger(), None
     try:
         ledger = read_ledger(master.survey, options["state_dir"])
+        if setup:
+            mode = read_safe_mode(master.survey, setup.config, options["state_dir"])
+            safe_mode = status(master.survey, mode, (cluster["cluster"] or {}).get("active"))
+            findings += SAFE_MODE_RULES.check(mode)
     except ConfigError as error:
         findings.append(finding(problem_of(error).rule, problem_of(error)))
     entry = {
@@ -53,15 +65,11 @@ def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
         "hadoop_version": master.survey.version,
         "excluded": sorted(hosts) if setup and hosts is not None else None,
         **(_file_facts(setup, master.survey.version) if setup else {}),
+        "safe_mode": safe_mode,
         "disabled_rules": disabled,
         "findings": finding_facts(settle(findings, disabled)),
     }
-    result = {"resourcemanager": entry, "ledger": pack(ledger)}
-    try:
-        # Asking for the live maximum would use up an application id, and an audit changes nothing.
-        return result | {"cluster": ask_cluster(run, options, master.survey, live_maximum=False)}
-    except ClusterUnavailable as error:
-        return result | {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
+    return {"resourcemanager": entry, "ledger": pack(ledger), **cluster}
 
 
 def unaudited_master(*, reachable: bool, why: str, disabled: list[str]) -> Entry:

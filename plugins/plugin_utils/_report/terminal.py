@@ -20,6 +20,7 @@ from .document import (
     out_of_service,
     owners_of_findings,
     place_of,
+    safe_mode,
 )
 from .entries import Entry
 
@@ -43,6 +44,7 @@ def summary(report: Report) -> list[Line]:
     heading: list[Line] = [
         (headline, None),
         *(_wrapped(manager, "") if cluster["active"] else [("No ResourceManager was read", None)]),
+        *grouped(safe_mode(report), ""),
     ]
     return [
         *heading,

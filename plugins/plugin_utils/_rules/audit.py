@@ -18,6 +18,7 @@ from . import (
     marks,
     nodemanager_settings,
     running,
+    safe_mode,  # noqa: F401
     scheduler_settings,
     spelling,
     startup,  # noqa: F401

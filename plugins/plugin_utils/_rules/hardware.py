@@ -80,8 +80,9 @@ def _misnumbered(node: Node) -> Iterator[Found]:
     ),
 )
 def _not_offered(node: Node) -> Iterator[Found]:
-    """The host has working GPUs that the NodeManager does not offer."""
+    """The host has working GPUs that the NodeManager does not offer, and that are not fenced."""
     idle = [judged.gpu for judged in node.health.gpus if judged.verdict != FAILED and node.offers(judged.gpu) is False]
+    idle = [gpu for gpu in idle if not (node.record and node.record.marks.bars(gpu.uuid))]
     if idle and not (node.setup and node.setup.has_gpu_plugin):
         yield Found(f"the host has {len(idle)} working GPUs, but the NodeManager's GPU plugin is off")
     elif idle and node.setup and not discovery.is_automatic(node.setup.config):

@@ -8,4 +8,5 @@
   run_once: true
   register: __service_locked
   failed_when: false
+  ignore_errors: true
   ignore_unreachable: true

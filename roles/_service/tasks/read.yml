@@ -8,4 +8,6 @@
   run_once: true
   register: __service_read
   failed_when: false
+  # Without this, run_once ends the play at an unreachable host.
+  ignore_errors: true
   ignore_unreachable: true

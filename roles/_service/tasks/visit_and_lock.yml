@@ -8,6 +8,7 @@
   run_once: true
   register: __service_visited
   failed_when: false
+  ignore_errors: true
   ignore_unreachable: true
 
 - name: Lock

@@ -14,4 +14,5 @@
   run_once: true
   register: __service_written
   failed_when: false
+  ignore_errors: true
   ignore_unreachable: true

@@ -146,6 +146,11 @@ argument_specs:
         description: Further settings for the ResourceManager. V(null) removes one.
         type: dict
         default: {}
+      gpufleet_rm_python:
+        description: The Python, 3.8 or later, that runs safe mode's guard. Root must own it and every directory
+          above it.
+        type: str
+        default: /usr/bin/python3
       gpufleet_rm_start_command:
         description: The shell command that starts the ResourceManager, on a host where it is no systemd unit.
         type: str

@@ -28,6 +28,7 @@
   run_once: true
   register: __configure_master_plans
   failed_when: false
+  ignore_errors: true
   ignore_unreachable: true
 
 - name: Plan the fleet  # noqa: run-once[task]
@@ -47,6 +48,16 @@
   register: __configure_master
   # A loop goes on after a failure. Within it, the registered result is the previous item's.
   when: __configure_master is not defined or not (__configure_master is failed or __configure_master is skipped)
+
+# A worker's restart would take a loan for the operator's override.
+- name: Wait for safe mode to end  # noqa: run-once[task]
+  gpufleet.yarn.safe_mode:
+    safe_mode: wait
+    safe_mode_threshold: {nodes: 0}
+  loop: "{{ __configure_master.results | default([]) | selectattr('under_safe_mode') | map(attribute='item') }}"
+  delegate_to: "{{ item }}"
+  run_once: true
+  when: not ansible_check_mode
 
 - name: Readmit the workers that have been emptied
   when: __service_run.emptied | length > 0

@@ -15,7 +15,7 @@ from .distribution import DEFAULT_VERSION, java_command, write_hosts_file
 from .installation import install_executor, install_hadoop, make_yarn_directory
 from .jobs import Client
 from .nodemanager import NodeManagerHost
-from .processes import end_lab_processes
+from .processes import end_lab_processes, wait_for
 from .resourcemanager import ResourceManagerHost
 
 
@@ -170,7 +170,17 @@ class Cluster:
 
         Tasks run for `seconds`, or with 0 until released. With no tasks, the master does so itself.
         """
-        return self._client.submit(gpus, containers, master_gpus, seconds, on, queue)
+        return self._client.submit(gpus, containers, master_gpus, seconds, on, queue, 1)[0]
+
+    def submit_each_second(self, count, *, gpus, containers, master_gpus, seconds):
+        """From the moment that a ResourceManager takes them."""
+        return self._client.submit(gpus, containers, master_gpus, seconds, None, "default", count)
+
+    def release_jobs(self):
+        """So that a test which fails leaves the next one an empty cluster."""
+        for directory in (self.directory / "jobs").glob("job-*"):
+            (directory / "release").touch()
+        wait_for(lambda: not any(node.containers for node in self.nodes_at_rm().values() if node.is_live), "no work")
 
     def _create_hosts(self, addresses):
         for number in range(1, self._rm_count + 1):

@@ -38,15 +38,15 @@ def write_hosts_file(directory):
     return path
 
 
-def jars(version):
+def jars(version, pom=_POM):
     """The directory that holds this release's jars."""
 
     def fetch(target):
-        maven = [require_program("mvn", "maven"), "--batch-mode", "--quiet", "--file", _POM]
+        maven = [require_program("mvn", "maven"), "--batch-mode", "--quiet", "--file", pom]
         options = [f"-Dhadoop.version={version}", f"-DoutputDirectory={target}", "-DincludeScope=runtime"]
         _build([*maven, "dependency:copy-dependencies", *options])
 
-    return _cached(f"hadoop-{version}-{_digest([_POM])}", fetch)
+    return _cached(f"hadoop-{version}-{_digest([pom])}", fetch)
 
 
 def classes(sources, version):

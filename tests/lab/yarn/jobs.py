@@ -54,7 +54,8 @@ class Client:
         for name, text in files.items():
             (self._conf_dir / name).write_text(text)
 
-    def submit(self, gpus, containers, master_gpus, seconds, on, queue):
+    def submit(self, gpus, containers, master_gpus, seconds, on, queue, copies):
+        """The jobs share one directory."""
         directory = Path(tempfile.mkdtemp(prefix="job-", dir=self._jobs))
         directory.chmod(0o1777)
         version = self._cluster.version
@@ -64,6 +65,7 @@ class Client:
         description = {
             "directory": directory,
             "queue": queue,
+            "copies": copies,
             "host": on.address if on else "",
             "seconds": seconds,
             "master.gpus": master_gpus,
@@ -82,7 +84,7 @@ class Client:
         )
         if process.returncode:
             raise SubmissionRejected(process.stdout.strip() or process.stderr)
-        return Job(self._cluster, process.stdout.strip(), directory, containers)
+        return [Job(self._cluster, name, directory, containers) for name in process.stdout.split()]
 
 
 class Job:
@@ -101,7 +103,11 @@ class Job:
 
     def master(self):
         """The application master's container, or None before it starts."""
-        return next((container for container in self._started() if container.is_master), None)
+        return next(iter(self.masters()), None)
+
+    def masters(self):
+        """Those of all its copies."""
+        return [container for container in self._started() if container.is_master]
 
     def containers(self):
         """The task containers that have started, ended ones too."""

@@ -7,26 +7,33 @@ import org.apache.hadoop.yarn.client.api.YarnClient;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.exceptions.YarnException;
 
-/** Submits a job and prints its id, or why it was refused. The REST API would drop its GPUs. */
+/** Submits copies of a job, one a second, and prints each id, or why it was refused. The REST API would drop its GPUs. */
 public final class Submit {
     public static void main(String[] arguments) throws Exception {
         JobFile job = new JobFile(arguments[0]);
         YarnConfiguration configuration = new YarnConfiguration();
-        configuration.setLong(YarnConfiguration.RESOURCEMANAGER_CONNECT_MAX_WAIT_MS, 20_000);
+        configuration.setLong(YarnConfiguration.RESOURCEMANAGER_CONNECT_MAX_WAIT_MS, 60_000);
         try (YarnClient client = YarnClient.createYarnClient()) {
             client.init(configuration);
             client.start();
-            ApplicationSubmissionContext context = client.createApplication().getApplicationSubmissionContext();
-            context.setApplicationName("lab");
-            context.setQueue(job.text("queue"));
-            context.setMaxAppAttempts(1);
-            context.setAMContainerSpec(job.launchContext("master"));
-            context.setAMContainerResourceRequests(masterRequests(job));
-            System.out.println(client.submitApplication(context));
+            for (int left = job.number("copies"); left > 0; left--) {
+                System.out.println(submit(client, job));
+                Thread.sleep(left > 1 ? 1000 : 0);
+            }
         } catch (YarnException refusal) {
             System.out.println(refusal.getMessage().split("\n\tat ")[0]);
             System.exit(1);
         }
+    }
+
+    private static Object submit(YarnClient client, JobFile job) throws Exception {
+        ApplicationSubmissionContext context = client.createApplication().getApplicationSubmissionContext();
+        context.setApplicationName("lab");
+        context.setQueue(job.text("queue"));
+        context.setMaxAppAttempts(1);
+        context.setAMContainerSpec(job.launchContext("master"));
+        context.setAMContainerResourceRequests(masterRequests(job));
+        return client.submitApplication(context);
     }
 
     private static List<ResourceRequest> masterRequests(JobFile job) {

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from plugins.plugin_utils._heal.planner import resume
 from plugins.plugin_utils._heal.sweep import Policy
 from plugins.plugin_utils._host.ledger import Ledger
 from plugins.plugin_utils._host.memory import HOST
@@ -176,3 +177,46 @@ def test_a_fence_that_must_wait_claims_the_node_and_is_finished_later(fleet, nod
 
     node.touch().holdings = ()
     assert (counts(fleet, node, 1), node.working_out(), node.restarts) == ([3], 0, 1)
+
+
+def test_after_the_breakers_reset_only_what_still_shows_is_fenced(fleet):
+    for each in fleet.nodes:
+        each.show(0, XID)
+    fleet.heal()
+    for each in fleet.nodes[1:]:
+        each.show(0)
+    books = fleet.books()
+    resume(books)
+    fleet.ledger = books.ledger()
+
+    fleet.heal()
+
+    assert [len(each.listed) for each in fleet.nodes] == [3] + [4] * 39
+
+
+def test_a_fence_whose_evidence_has_faded_costs_budget():
+    fleet = Fleet(40, gpus=4, budget=0, max_restarts=0)
+    node = fleet.nodes[0].show(0, XID)
+    fleet.heal()
+    node.show(0)
+
+    assert "it takes 1 more working GPUs out" in withheld(fleet.heal())
+
+
+def test_after_a_failure_a_dead_gpu_is_fenced_though_the_whole_node_would_not_fit():
+    fleet = Fleet(40, gpus=8, budget=4)
+    node = fleet.nodes[0].show(0, LOST)
+    fleet.heal(failing=[node.name])
+
+    assert counts(fleet, node, 3) == [8, 8, 7]
+
+
+def test_nodes_that_an_operator_has_taken_out_do_not_trip_the_breaker():
+    fleet = Fleet(5, gpus=4, budget="100%")
+    for each in fleet.nodes[:3]:
+        fleet.operate(each, withdraw=BY_HAND)
+        each.show(HOST, MISMATCH)
+
+    fleet.heal()
+
+    assert fleet.ledger.heal.tripped is None

@@ -1,0 +1,50 @@
+"""One stay in safe mode on one ResourceManager's host, as it is kept in safe-mode-state.json."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from .loan import Loan
+from .threshold import Need
+
+STATE, SETTINGS, FLEET, LOG = "safe-mode-state.json", "safe-mode.json", "fleet.json", "safe-mode.log"
+ENTER, RESTART, START = "enter", "restart", "start"
+
+
+@dataclass
+class Episode:
+    # An operator's `enter`, a `restart` of ours, or any `start` under the hook.
+    cause: str
+    threshold: list[Need]
+    timeout: int
+    by: str = ""
+    since: int = 0
+    deadline: int = 0
+    # The active ResourceManager's start time from before the hold. With another, the hold binds every application.
+    old_start: int | None = None
+    has_seen_new_start: bool = False
+    was_standby: bool = False
+    # From when the running ResourceManager has had the hold, in milliseconds.
+    held_from: int | None = None
+    # In a mutable store the hold replaces this limit of the operator's.
+    old_limit: str | None = None
+    loans: list[Loan] = field(default_factory=list)
+    # Why it is ending, and whether the hold has gone.
+    leaving: str | None = None
+    is_released: bool = False
+    guard_pid: int | None = None
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Episode:
+        """Raises TypeError or KeyError for another shape."""
+        parts = {
+            "threshold": [Need(**each) for each in data["threshold"]],
+            "loans": [Loan(**each) for each in data.get("loans", ())],
+        }
+        return cls(**{**data, **parts})
+
+
+def state_text(episode: Episode | None, last: dict[str, Any] | None) -> str:
+    return json.dumps({"format": 1, "episode": episode and asdict(episode), "last": last}, indent=1) + "\n"

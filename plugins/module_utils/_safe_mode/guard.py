@@ -1,0 +1,226 @@
+"""The one loop that holds, lends, waits and releases. Each step is recorded first, so any later guard can go on."""
+
+from __future__ import annotations
+
+import time
+from typing import Callable, Sequence
+
+from . import loan as loans
+from .episode import ENTER, RESTART, START, Episode
+from .hold import MUTABLE
+from .loan import RESIZABLE, Loan, Node
+from .site import Site, Trouble, View
+from .threshold import largest_request, progress
+
+_PAUSE = 0.5
+# A NodeManager tries to register every 30 s.
+_REGISTER_SECONDS = 45
+_LINGER_SECONDS = 600
+
+
+class Guard:
+    def __init__(self, site: Site, episode: Episode) -> None:
+        self.site, self.episode = site, episode
+        self.fleet = site.fleet()
+        self.wanted = largest_request(episode.threshold, self.fleet)
+        self._said: set[str] = set()
+
+    def _save(self) -> None:
+        try:
+            self.site.save(self.episode)
+        except OSError:
+            # Only a new loan needs its record. A full disk must not keep the cluster parked.
+            if not self.episode.leaving:
+                raise
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.site.log(text)
+
+    def hold(self) -> None:
+        site, episode = self.site, self.episode
+        self._save()
+        if site.scheduler != MUTABLE:
+            site.set_file_hold(is_on=True)
+        view = site.look()
+        if view.own_state == "ACTIVE":
+            if site.scheduler == MUTABLE:
+                site.store_limit(view, "0")
+            else:
+                site.refresh()
+            episode.held_from = episode.held_from or int(time.time() * 1000)
+        if episode.cause == ENTER and not episode.has_seen_new_start:
+            episode.old_start = view.started
+        self._save()
+        site.log(f"entered safe mode ({episode.cause}, by {episode.by}), for at most {episode.timeout} s")
+
+    def wait(self) -> None:
+        """Until there is a reason to leave."""
+        episode = self.episode
+        # Not by the wall clock, which may be set.
+        deadline = time.monotonic() + min(episode.deadline - time.time(), episode.timeout)
+        while not episode.leaving:
+            try:
+                view = self.site.look()
+                if view.nodes is not None and view.started != episode.old_start and not episode.has_seen_new_start:
+                    episode.has_seen_new_start, episode.deadline = True, int(time.time()) + episode.timeout
+                    deadline = time.monotonic() + episode.timeout
+                    self._save()
+                if view.own_state == "STANDBY" and not episode.was_standby:
+                    episode.was_standby = True
+                    self._save()
+                episode.leaving = self._reason_to_leave(view)
+                if not episode.leaving and time.monotonic() < deadline:
+                    self._keep_loan(view)
+            except (Trouble, OSError) as trouble:
+                self._say_once(f"trouble: {trouble}")
+            if not episode.leaving and time.monotonic() >= deadline:
+                episode.leaving = f"the timeout of {episode.timeout} s has passed"
+            time.sleep(0 if episode.leaving else _PAUSE)
+
+    def _known_loans(self, nodes: Sequence[Node]) -> list[Loan]:
+        """After a failover, the guard that lent may be gone with its host."""
+        episode = self.episode
+        has_peer = episode.was_standby and episode.cause != START
+        return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if has_peer else ())]
+
+    def _reason_to_leave(self, view: View) -> str | None:
+        episode = self.episode
+        if self.site.scheduler != MUTABLE and not self.site.file_has_hold():
+            return "someone has taken the hold out of the scheduler's file"
+        if view.nodes is None:
+            return None
+        if episode.cause == START and view.own_state == "STANDBY":
+            return "this ResourceManager is on standby, and another is active"
+        if not episode.threshold or (episode.cause == RESTART and not episode.has_seen_new_start):
+            return None
+        parts = progress(episode.threshold, loans.running_sizes(view.nodes, self._known_loans(view.nodes)), self.fleet)
+        told = ", ".join(f"{part.what} {part.present} of {part.needed}" for part in parts)
+        return f"the threshold is met: {told}" if all(part.is_met for part in parts) else None
+
+    def _keep_loan(self, view: View) -> None:
+        if view.nodes is None:
+            return
+        if view.own_state != "ACTIVE":
+            self._take_back(view.nodes, self.episode.loans)
+            return
+        known = self._known_loans(view.nodes)
+        real = [Node(node.id, node.host, node.state, loans.true_size(node, known), node.units) for node in view.nodes]
+        if loans.new_loan(real, self.wanted) is None:
+            self._take_back(view.nodes, known)
+        elif (loan := loans.new_loan(view.nodes, self.wanted)) and self._may_lend(view):
+            self._record(loan)
+            self._resize(next(node for node in view.nodes if node.id == loan.node_id), loan, is_lent=True)
+
+    def _may_lend(self, view: View) -> bool:
+        """Only while nothing can be allocated: the hold does not bind an application from before it."""
+        episode = self.episode
+        if episode.has_seen_new_start:
+            return True
+        if episode.held_from and not self.site.has_applications_from_before(view, episode.held_from):
+            return True
+        self._say_once("nothing is lent while applications from before the hold run")
+        return False
+
+    def _record(self, loan: Loan) -> None:
+        if loan not in self.episode.loans:
+            self.episode.loans.append(loan)
+        self._save()
+
+    def _take_back(self, nodes: Sequence[Node], known: Sequence[Loan]) -> bool:
+        """Whether there was one to take back."""
+        for node in nodes:
+            for loan in known:
+                if node.state in RESIZABLE and loan.shows_on(node):
+                    self._record(loan)
+                    self._resize(node, loan, is_lent=False)
+                    return True
+        return False
+
+    def _resize(self, node: Node, loan: Loan, *, is_lent: bool) -> None:
+        self.site.resize(node, loan.lent if is_lent else loan.before)
+        # The ResourceManager answers before it has acted.
+        for _ in range(20):
+            if any(map(loan.shows_on, self.site.look().nodes or ())) == is_lent:
+                told = ", ".join(f"{name}={amount}" for name, amount in loan.lent.items())
+                self.site.log(f"lent {told} to {node.id}" if is_lent else f"took the loan back from {node.id}")
+                return
+            time.sleep(0.2)
+        raise Trouble(f"the ResourceManager does not show the new size of {node.id}")
+
+    def release(self, patience: float | None) -> bool:
+        """The loan goes first. False if `patience` ran out; without it, a cluster is never left parked."""
+        episode, began = self.episode, time.monotonic()
+        self._save()
+        self._say_once(f"leaving safe mode: {episode.leaving}")
+        if not episode.is_released:
+            if not self._until(lambda: self._has_no_loan(time.monotonic() - began), patience):
+                return False
+            if not self._until(self._lift_hold, patience):
+                return False
+            episode.is_released = True
+            self._save()
+        # A lender that is out of touch brings its loan along when it returns.
+        if not self._until(self._is_settled, _LINGER_SECONDS if patience is None else 0):
+            hosts = ", ".join(sorted({loan.host for loan in episode.loans}))
+            self.site.log(f"a lender is out of touch; restart its NodeManager before it returns: {hosts}")
+            if patience is None:
+                return False
+        self.site.log("left safe mode")
+        self.site.save(None, episode.leaving)
+        return True
+
+    def _until(self, step: Callable[[], bool], seconds: float | None) -> bool:
+        began = time.monotonic()
+        while True:
+            try:
+                if step():
+                    return True
+            except (Trouble, OSError) as trouble:
+                self._say_once(f"trouble: {trouble}")
+            waited = time.monotonic() - began
+            if seconds is not None and waited >= seconds:
+                return False
+            time.sleep(_PAUSE if waited < 60 else 5)
+
+    def _has_no_loan(self, waited: float) -> bool:
+        view, own = self.site.look(), self.episode.loans
+        if view.nodes is None:
+            # A loan outlives the ResourceManager, so the hold must too.
+            return not own
+        while self._take_back(
+            view.nodes or (), self._known_loans(view.nodes or ()) if view.own_state == "ACTIVE" else own
+        ):
+            view = self.site.look()
+        listed = {node.id for node in view.nodes or ()}
+        is_awaited = any(loan.node_id not in listed and not loan.is_void(view.nodes or ()) for loan in own)
+        return view.nodes is not None and not (is_awaited and waited < _REGISTER_SECONDS)
+
+    def _lift_hold(self) -> bool:
+        site = self.site
+        if site.scheduler == MUTABLE:
+            view = site.look()
+            if view.own_state == "ACTIVE" and site.stored_limit(view) == "0":
+                site.store_limit(view, self.episode.old_limit)
+            # On standby, the active one's guard has it.
+            return view.nodes is not None
+        site.set_file_hold(is_on=False)
+        if site.look().own_state == "STANDBY":
+            # It reads the file as it becomes active, which may be just now.
+            time.sleep(2)
+        state = site.look().own_state
+        if state == "ACTIVE":
+            site.refresh()
+        return state in ("ACTIVE", "STANDBY") or not site.is_running()
+
+    def _is_settled(self) -> bool:
+        view, own = self.site.look(), self.episode.loans
+        if view.nodes is None:
+            return not own
+        if self._take_back(view.nodes, own):
+            return False
+        if self.episode.leaving and self.episode.leaving.startswith("the threshold is met"):
+            gone = [node.host for node in view.nodes if node.state == "DECOMMISSIONED"]
+            self.site.learn(loans.running_sizes(view.nodes, own), gone)
+        return all(loan.is_void(view.nodes) for loan in own)

@@ -1,0 +1,131 @@
+"""The guard's commands: guard.pyz STATE-DIRECTORY begin EPISODE | hook | leave REASON."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Sequence
+
+from .episode import START, Episode
+from .guard import Guard
+from .hold import MUTABLE
+from .site import Site, Trouble
+
+_LEAVE_SECONDS = 60
+
+
+def _lock(site: Site, *, supersede: bool) -> bool:
+    """A guard can be ended at any moment, so that is how one makes way."""
+    lock = os.open(site.directory / "safe-mode.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        pid = os.pread(lock, 20, 0).strip()
+        with suppress(OSError, ValueError), open(f"/proc/{int(pid)}/cmdline", "rb") as arguments:
+            if b"guard.pyz" in arguments.read():
+                if not supersede:
+                    return False
+                os.kill(int(pid), signal.SIGTERM)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    site.lock = lock
+    _sign(lock)
+    return True
+
+
+def _sign(lock: int) -> None:
+    with suppress(OSError):
+        os.pwrite(lock, f"{os.getpid():<20}".encode(), 0)
+
+
+def _detach(guard: Guard) -> None:
+    """The caller returns once the guard is on record."""
+    heard, told = os.pipe()
+    if os.fork():
+        os.close(told)
+        os.read(heard, 1)
+        return
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(nowhere, stream)
+    assert guard.site.lock is not None
+    _sign(guard.site.lock)
+    guard.episode.guard_pid = os.getpid()
+    with suppress(OSError):
+        guard.site.save(guard.episode)
+    os.close(told)
+    guard.wait()
+    guard.release(None)
+    os._exit(0)
+
+
+def _begin(site: Site, episode: Episode) -> None:
+    if old := site.episode():
+        episode.loans = old.loans
+        if not old.is_released:
+            episode.old_limit, episode.held_from, episode.was_standby = old.old_limit, old.held_from, old.was_standby
+    episode.since, episode.deadline = int(time.time()), int(time.time()) + episode.timeout
+    episode.guard_pid = os.getpid()
+    guard = Guard(site, episode)
+    try:
+        guard.hold()
+    except (Trouble, OSError) as trouble:
+        episode.leaving = f"the hold could not be made: {trouble}"
+        # The running daemon never took it, so the file is all there is to undo.
+        if site.scheduler != MUTABLE and not old:
+            site.set_file_hold(is_on=False)
+            site.save(None, episode.leaving)
+        else:
+            _detach(guard)
+        raise
+    _detach(guard)
+
+
+def _hook(site: Site) -> None:
+    """Before each start of the ResourceManager, and again if systemd finds the guard killed."""
+    armed, old = site.settings.get("armed"), site.episode()
+    view = site.look()
+    if armed and view.nodes is None and view.own_state is None and not site.is_running():
+        _begin(
+            site,
+            Episode.of(
+                {"cause": START, "by": "the start hook", "threshold": armed["threshold"], "timeout": armed["timeout"]}
+            ),
+        )
+    elif old:
+        _detach(Guard(site, old))
+    elif site.scheduler != MUTABLE and site.file_has_hold() and not site.is_running():
+        site.set_file_hold(is_on=False)
+
+
+def _leave(site: Site, reason: str) -> None:
+    episode = site.episode() or Episode(START, [], 0)
+    episode.leaving, episode.guard_pid = reason, os.getpid()
+    guard = Guard(site, episode)
+    if not guard.release(_LEAVE_SECONDS):
+        _detach(guard)
+        raise Trouble(f"safe mode could not be left in {_LEAVE_SECONDS} s, and the guard keeps trying; see its log")
+
+
+def main(arguments: Sequence[str]) -> int:
+    os.umask(0o022)
+    state_dir, verb, *rest = arguments
+    try:
+        site = Site(state_dir)
+        if not _lock(site, supersede=verb != "hook"):
+            return 0
+        if verb == "begin":
+            _begin(site, Episode.of(json.loads(rest[0])))
+        elif verb == "hook":
+            _hook(site)
+        else:
+            _leave(site, rest[0])
+    except (Trouble, OSError) as trouble:
+        print(trouble, file=sys.stderr)
+        return 1
+    return 0

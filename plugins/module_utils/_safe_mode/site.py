@@ -1,0 +1,180 @@
+"""The guard's hands: the ResourceManagers' REST API, `yarn`, the scheduler's file and our records.
+
+All that runs as another user goes through bin/safe-mode.sh, which holds the collection's own rules for that.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Sequence
+from urllib.parse import urlencode
+
+from .._cluster import http
+from .._shell import command, excerpt
+from . import hold
+from .episode import FLEET, LOG, SETTINGS, STATE, Episode, state_text
+from .loan import Node, read_nodes
+from .threshold import Amounts
+
+_LOG_LINES = 500
+
+
+class Trouble(Exception):
+    """A step failed, and may be tried again."""
+
+
+@dataclass(frozen=True)
+class View:
+    # This host's: ACTIVE, STANDBY, INITIALIZING, or None if it does not answer.
+    own_state: str | None
+    # The active one's. `nodes` is None if there is none.
+    url: str = ""
+    started: int | None = None
+    nodes: Sequence[Node] | None = None
+
+
+class Site:
+    def __init__(self, state_dir: str) -> None:
+        self.directory = Path(state_dir)
+        self.settings = self._read(SETTINGS)
+        self.scheduler: str = self.settings["scheduler"]
+        # The guard's lock. Its children hold it too, so no later guard starts while a command may yet land.
+        self.lock: int | None = None
+
+    def _read(self, name: str) -> dict[str, Any]:
+        path = self.directory / name
+        try:
+            document: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {"format": 1}
+            if document["format"] == 1:
+                return document
+        except (ValueError, TypeError, KeyError):
+            pass
+        raise Trouble(f"{path} is damaged, or from a newer gpufleet.yarn")
+
+    def _write(self, name: str, text: str) -> None:
+        draft = self.directory / f"{name}.new"
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.directory / name)
+
+    def episode(self) -> Episode | None:
+        data = self._read(STATE).get("episode")
+        try:
+            return Episode.of(data) if data else None
+        except (TypeError, KeyError):
+            raise Trouble(f"{self.directory / STATE} is damaged") from None
+
+    def save(self, episode: Episode | None, reason: str | None = None) -> None:
+        last = {"time": int(time.time()), "reason": reason} if reason else None
+        self._write(STATE, state_text(episode, last))
+
+    def fleet(self) -> dict[str, Amounts | None]:
+        return {host: node["size"] for host, node in self._read(FLEET).get("nodes", {}).items()}
+
+    def learn(self, sizes: dict[str, Amounts], gone: Sequence[str]) -> None:
+        nodes = {host: node for host, node in self._read(FLEET).get("nodes", {}).items() if host not in gone}
+        nodes.update({host: {"name": nodes.get(host, {}).get("name"), "size": size} for host, size in sizes.items()})
+        self._write(FLEET, json.dumps({"format": 1, "nodes": nodes}, sort_keys=True) + "\n")
+
+    def log(self, text: str) -> None:
+        path = self.directory / LOG
+        try:
+            lines = path.read_text("utf-8", "replace").splitlines()[-_LOG_LINES:] if path.exists() else []
+            self._write(LOG, "\n".join([*lines, f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {text}\n"]))
+        except OSError:
+            # A full disk must not keep the cluster parked.
+            return
+
+    def _shell(self, body: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        script = command(".", self.directory / "bin/safe-mode.sh") + body
+        inherited = () if self.lock is None else (self.lock,)
+        return subprocess.run(["/bin/sh", "-c", script], input=given, capture_output=True, pass_fds=inherited)
+
+    def _must(self, body: str, given: bytes = b"") -> bytes:
+        done = self._shell(body, given)
+        if done.returncode:
+            raise Trouble(excerpt((done.stdout + done.stderr).decode("utf-8", "replace"), 400) or "a command failed")
+        return done.stdout
+
+    def _ask(self, method: str, urls: Sequence[str], *more: str, **query: str) -> list[http.Reply]:
+        suffix = urlencode({"user.name": self.settings["user"], **query})
+        done = self._shell(command("as_user", *http.curl_command(method, [f"{url}?{suffix}" for url in urls]), *more))
+        return http.read_replies(
+            done.stdout.decode("utf-8", "replace"), done.stderr.decode("utf-8", "replace"), len(urls)
+        )
+
+    def look(self) -> View:
+        own_state = None
+        for url in (f"{base}/ws/v1/cluster" for base in (self.settings["own_url"], *self.settings["peer_urls"])):
+            info = self._ask("GET", [f"{url}/info"])[0].json()
+            state = http.text(info, "clusterInfo", "haState")
+            own_state = state if url.startswith(f"{self.settings['own_url']}/") else own_state
+            nodes = self._ask("GET", [f"{url}/nodes"])[0].json() if state == "ACTIVE" else None
+            if nodes is not None:
+                return View(own_state, url, http.number(info, "clusterInfo", "startedOn"), read_nodes(nodes))
+        return View(own_state)
+
+    def is_running(self) -> bool:
+        return bool(self._shell("daemon_pids").stdout.strip())
+
+    def has_applications_from_before(self, view: View, milliseconds: int) -> bool:
+        query = {
+            "states": "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING",
+            "startedTimeEnd": str(milliseconds),
+            "limit": "1",
+        }
+        reply = self._ask("GET", [f"{view.url}/apps"], **query)[0].json()
+        return reply is None or bool(http.entries(reply, "apps", "app"))
+
+    def resize(self, node: Node, amounts: Amounts) -> None:
+        """Hadoop wants every resource each time. With a timeout it would kill containers."""
+        words = [f"{name}={amount}{node.units.get(name, '')}" for name, amount in {**node.total, **amounts}.items()]
+        self._must(command("yarn", "rmadmin", "-updateNodeResource", node.id, ",".join(words)))
+
+    def refresh(self) -> None:
+        self._must("yarn rmadmin -refreshQueues")
+
+    def _file(self) -> bytes:
+        return self._must(command("as_user", "cat", self.settings["file"]))
+
+    def file_has_hold(self) -> bool:
+        try:
+            return hold.has_hold(self._file())
+        except ValueError as error:
+            raise Trouble(f"{self.settings['file']}: {error}") from None
+
+    def set_file_hold(self, *, is_on: bool) -> None:
+        path, before = self.settings["file"], self._file()
+        try:
+            after = hold.with_hold(self.scheduler, before) if is_on else hold.without_hold(before)
+        except ValueError as error:
+            raise Trouble(f"{path}: {error}") from None
+        if after != before:
+            self._must(command("replace_file", path, hashlib.sha256(before).hexdigest()), after)
+
+    def stored_limit(self, view: View) -> str | None:
+        reply = self._ask("GET", [f"{view.url}/scheduler-conf"])[0]
+        if reply.json() is None:
+            raise Trouble(f"the scheduler's store {reply.trouble}")
+        found = (each for each in http.entries(reply.json(), "property") if http.text(each, "name") == hold.KEY)
+        return http.text(next(found, None), "value")
+
+    def store_limit(self, view: View, limit: str | None) -> None:
+        entry = {"key": hold.KEY, **({} if limit is None else {"value": limit})}
+        body = (
+            "--header",
+            "Content-Type: application/json",
+            "--data",
+            json.dumps({"global-updates": {"entry": [entry]}}),
+        )
+        reply = self._ask("PUT", [f"{view.url}/scheduler-conf"], *body)[0]
+        if reply.status != 200 or self.stored_limit(view) != limit:
+            raise Trouble(f"the scheduler's store {reply.trouble}")

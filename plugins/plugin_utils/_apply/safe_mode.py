@@ -1,0 +1,326 @@
+"""The verbs of safe mode on one ResourceManager's host."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, replace
+from typing import Any
+
+from ...module_utils._cluster.http import entries, text
+from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._options import OptionError
+from ...module_utils._safe_mode import episode as files
+from ...module_utils._safe_mode import hold
+from ...module_utils._safe_mode.episode import ENTER, RESTART, Episode
+from ...module_utils._safe_mode.threshold import Need
+from ...module_utils._shell import ProbeError, command, excerpt, text_of
+from .._hadoop import java, keys, resource_types, web_addresses
+from .._hadoop.daemon_files import load_daemon_files
+from .._hadoop.files import ConfigError, Place, unreadable
+from .._host.channel import Channel
+from .._host.ledger_store import read_ledger
+from .._host.resourcemanager import ask, ask_cluster, ha_state, identity, observe_master, started_on
+from .._host.safe_mode import STORE, Armed, Settings, read_nodes, read_safe_mode, scheduler_of, status
+from .._host.transaction import FileChange, Hooks, Phase
+from .._plan import guard_files
+from .._plan.known_fleet import known_fleet
+from .._plan.orders import NodeReport
+from .._plan.settings import Wanted
+from .._plan.site_changes import SiteChanges
+from .._plan.threshold_text import parse_threshold
+from .._report.safe_mode import described
+from .master_restart import begin_command, plan_rm_restart
+from .step import Result, Step, carry_out, loaded, manages_files, own_changes, would_not_start
+
+_WAIT = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
+_DEFAULT_TIMEOUT = 300
+_RELEASE_SECONDS = 30
+# Asked one after the other.
+_MOST_VISITS = 20
+
+
+class SafeModeHost:
+    def __init__(self, run: Channel, options: Mapping[str, Any], by: str) -> None:
+        self.run, self.options, self.by = run, options, by
+        self.master = observe_master(run, options)
+        self.found = found = self.master.survey
+        self.config, self.extended = loaded(found, self.master.files)
+        self.mode = read_safe_mode(found, self.config, options["state_dir"])
+        self.scheduler, self.file = scheduler_of(found, self.config)
+        self.own_id, self.own_url = identity(found, self.config)
+        self.state = ha_state(found, self.own_url)
+        self.cluster: Mapping[str, Any] | None = None
+        with suppress(ClusterUnavailable):
+            self.cluster = ask_cluster(run, options, found, live_maximum=False)
+        self.active_url: str | None = self.cluster["active"] if self.cluster else None
+        given = options["safe_mode_threshold"]
+        self.asked = None if given is None else parse_threshold(given, resource_types.declared_types(self.config))
+
+    @property
+    def threshold(self) -> list[Need]:
+        return self.asked if self.asked is not None else list(self.mode.armed.threshold if self.mode.armed else ())
+
+    @property
+    def timeout(self) -> int:
+        return int(
+            self.options["safe_mode_timeout"] or (self.mode.armed.timeout if self.mode.armed else _DEFAULT_TIMEOUT)
+        )
+
+    def status(self) -> Result:
+        return status(self.found, self.mode, self.active_url, self.asked) | {"ha_state": self.state}
+
+    def step(self, workers: Mapping[str, str], reports: Mapping[str, NodeReport], before: Mapping[str, Any]) -> Step:
+        """`before` has the facts of this host's plan, from before any ResourceManager was changed."""
+        verb, step = self.options["safe_mode"], Step(self.found, configs=[self.extended])
+        step.facts = {"started": self.active_url and started_on(self.found, self.active_url), "unknown_workers": []}
+        if verb == "leave" and (self.mode.is_on or self.mode.episode):
+            self._install(step, self.mode.armed)
+            self._call(step, "leave", f"{self.by} has left it")
+        elif verb == "disarm" and self.mode.armed:
+            self._disarm(step, self.mode.armed)
+        elif verb in ("enter", "restart", "arm"):
+            self._check(verb)
+            self._learn_fleet(step, workers, reports)
+            {"enter": self._enter, "restart": self._restart, "arm": self._arm}[verb](step, before)
+        return step
+
+    def _check(self, verb: str) -> None:
+        if self.scheduler is None:
+            message = f"{self.config.trimmed(keys.SCHEDULER)} {self.file} cannot hold applications".replace("  ", " ")
+            raise ConfigError(
+                message, "Safe mode needs the Capacity Scheduler, or the Fair Scheduler with a local file."
+            )
+        if verb != "enter" and not self.threshold:
+            raise OptionError(f"{verb} needs gpufleet_safe_mode_threshold, such as {{vcores: 8, yarn.io/gpu: 3}}")
+        if self.scheduler == hold.MUTABLE:
+            if verb == "arm" or self.cluster is None:
+                raise ConfigError(
+                    "a mutable store takes a hold only from a running ResourceManager",
+                    "Use enter or restart while one is active.",
+                )
+            if verb == "restart" and self.config.trimmed(STORE) == "memory":
+                raise ConfigError("a store in memory loses the hold in a restart", "Use a leveldb, zk or fs store.")
+            return
+        if not manages_files(self.found, self.options):
+            owner = self.found.managed_by or "another tool"
+            raise ConfigError(f"{owner} owns the scheduler's file, where the hold goes", "Set gpufleet_manage_config.")
+        content = self.found.user.read_file(self.file)
+        if not isinstance(content, bytes):
+            raise unreadable(self.file, content)
+        try:
+            held = hold.with_hold(self.scheduler, content)
+        except ValueError as error:
+            raise ConfigError(str(error), "Mend the file.", Place(self.file)) from None
+        if self.scheduler == hold.CAPACITY and self._limit_with(held) != "0":
+            raise ConfigError(
+                f"a hold would not override {hold.KEY}", "Remove its <final>.", self.extended.place(hold.KEY)
+            )
+
+    def _limit_with(self, content: bytes) -> str | None:
+        found = self.found
+        loaded_files = load_daemon_files(
+            lambda path: content if path == self.file else found.user.read_file(path),
+            found.conf_dir or "",
+            found.role.further_file,
+            found.jvm(),
+            found.cwd,
+            found.yarn_home,
+        )
+        return loaded_files.extended.get(hold.KEY) if loaded_files.extended else None
+
+    def _learn_fleet(self, step: Step, workers: Mapping[str, str], reports: Mapping[str, NodeReport]) -> None:
+        nodes = read_nodes(self.found, self.active_url) if self.active_url else []
+        fleet = known_fleet(
+            self.mode.fleet,
+            nodes,
+            self.mode.loans,
+            read_ledger(self.found, self.options["state_dir"]),
+            workers,
+            reports,
+        )
+        step.facts["unknown_workers"] = [
+            node.name for node in fleet.nodes.values() if node.size is None and node.name in workers
+        ][:_MOST_VISITS]
+        # A guard that is at work has its own view, and a peer's loan may be in the totals.
+        if not self.mode.episode:
+            content = json.dumps({"format": 1, **asdict(fleet)}, sort_keys=True) + "\n"
+            step.changes += self._own({files.FLEET: content.encode()})
+
+    def _own(self, contents: Mapping[str, bytes | None], phase: Phase = Phase.EARLY) -> list[FileChange]:
+        paths = {
+            name if name.startswith("/") else f"{self.options['state_dir']}/{name}": each
+            for name, each in contents.items()
+        }
+        return own_changes(self.found, paths, phase, {})
+
+    def _install(self, step: Step, armed: Armed | None) -> None:
+        found, options = self.found, self.options
+        assert found.user.account is not None
+        self._check_python()
+        addresses = web_addresses.resourcemanager_addresses(self.config)
+        peers = [web_addresses.url(self.config, *address) for name, address in addresses.items() if name != self.own_id]
+        settings = Settings(self.scheduler or "", self.file, found.user.account.name, self.own_url, tuple(peers), armed)
+        contents = {
+            "bin/guard.pyz": guard_files.program(),
+            files.SETTINGS: (json.dumps({"format": 1, **asdict(settings)}, indent=1) + "\n").encode(),
+        }
+        # Only a running daemon tells its Java and its home.
+        if found.choice.daemon or self.mode.settings is None:
+            contents["bin/safe-mode.sh"] = guard_files.library(found, options)
+        step.changes += self._own(contents)
+
+    def _check_python(self) -> None:
+        python = self.options["rm_python"]
+        test = command(python, "-I", "-S", "-c", "import sys; sys.exit(sys.version_info < (3, 8))").strip()
+        replacer = f"replacer=''; [ \"$my_uid\" != 0 ] || replacer=$({command('who_can_replace', python).strip()})\n"
+        reply = self.run(f'{replacer}value replacer "$replacer"\n[ -n "$replacer" ] || section python {test}\n')
+        if text_of(reply, "replacer") or reply["python"].status != 0:
+            fault = (
+                "can be replaced by others than root" if text_of(reply, "replacer") else "is not Python 3.8 or later"
+            )
+            raise ConfigError(f"the guard's {python} {fault}", "Set gpufleet_rm_python.")
+
+    def _call(self, step: Step, *arguments: str) -> None:
+        step.acts = True
+        step.hooks = Hooks(verify=f"{command(*guard_files.guard_command(self.options, *arguments)).strip()} 2>&1 9>&-")
+
+    def _episode(self, cause: str, before: Mapping[str, Any]) -> Episode:
+        limit = before.get("old_limit") if "old_limit" in before else self._stored_limit()
+        return Episode(cause, self.threshold, self.timeout, self.by, old_start=before.get("started"), old_limit=limit)
+
+    def _stored_limit(self) -> str | None:
+        if self.scheduler != hold.MUTABLE:
+            return None
+        reply = ask(self.found, f"{self.active_url}/ws/v1/cluster/scheduler-conf")
+        if reply is None:
+            raise ProbeError("the scheduler's store cannot be read; the daemon's user must be one of YARN's admins")
+        return text(
+            next((each for each in entries(reply, "property") if text(each, "name") == hold.KEY), None), "value"
+        )
+
+    def _enter(self, step: Step, before: Mapping[str, Any]) -> None:
+        if self.mode.is_on and self.mode.has_guard:
+            step.changes = []
+            if self.asked not in (None, self.mode.episode and self.mode.episode.threshold):
+                step.warnings.append("it is in safe mode already, with another threshold; leave first to change that")
+            return
+        self._install(step, self.mode.armed)
+        episode = self._episode(ENTER, before)
+        step.facts["old_limit"] = episode.old_limit
+        self._call(step, "begin", json.dumps(asdict(episode)))
+        apps = self.state == "ACTIVE" and ask(
+            self.found, f"{self.own_url}/ws/v1/cluster/apps", states="SUBMITTED,ACCEPTED,RUNNING", limit="1"
+        )
+        if entries(apps, "apps", "app"):
+            step.warnings.append(
+                "the hold does not bind the applications that are here already, so nothing is lent until they end or "
+                "the ResourceManager restarts. Not protected, while no running node is large enough: their further "
+                "requests, and a new job whose application master itself needs such a node"
+            )
+
+    def _restart(self, step: Step, before: Mapping[str, Any]) -> None:
+        start = self.master.startup
+        if start.will_start is False and start.cause:
+            raise would_not_start(self.found, start.cause)
+        planned = plan_rm_restart(self.master, self.cluster, self.extended, self.options, awaits_nodes=False)
+        if isinstance(planned, str):
+            raise ConfigError(f"the ResourceManager is not restarted: {planned}", "See docs/safe-mode.md.")
+        self._install(step, self.mode.armed)
+        episode = self._episode(RESTART, {"started": step.facts["started"], **before})
+        step.restart, step.facts["old_limit"] = planned, episode.old_limit
+        begin = begin_command(self.options, episode)
+        step.hooks = Hooks(glance=begin) if self.scheduler == hold.MUTABLE else Hooks(while_stopped=begin)
+        if (wait := self._wait_ms()) < self.options["safe_mode_startup_wait"] * 1000:
+            step.warnings.append(
+                f"the start-up wait is {wait // 1000} s; if the first node registers later than that, requests are "
+                "refused for the few seconds that the loan takes. Arming makes it longer"
+            )
+
+    def _wait_ms(self) -> int:
+        wait = java.parse_setting_integer(self.config.get(_WAIT) or "", 64)
+        return 10_000 if wait is None else wait
+
+    def _arm(self, step: Step, before: Mapping[str, Any]) -> None:
+        old, wanted = self.mode.armed, self.options["safe_mode_startup_wait"] * 1000
+        armed = replace(old or Armed((), 0), threshold=tuple(self.threshold), timeout=self.timeout)
+        is_ours = armed.wait is not None and self.config.raw(_WAIT) == armed.wait
+        if self._wait_ms() < wanted or is_ours:
+            armed = replace(armed, wait=str(wanted), old_wait=armed.old_wait if is_ours else self.config.raw(_WAIT))
+            self._set_wait(step, armed.wait)
+        self._install(step, armed)
+        step.changes += self._own(units := guard_files.units(self.found, self.options))
+        if not units:
+            hook = command(*guard_files.guard_command(self.options, "hook")).strip()
+            step.warnings.append(
+                f"there is no systemd unit: run this as root before each start, and ignore its status: {hook}"
+            )
+
+    def _disarm(self, step: Step, armed: Armed) -> None:
+        if armed.wait is not None and self.config.raw(_WAIT) == armed.wait:
+            self._set_wait(step, armed.old_wait)
+        assert self.mode.settings is not None
+        content = json.dumps({"format": 1, **asdict(replace(self.mode.settings, armed=None))}, indent=1) + "\n"
+        units = dict.fromkeys(guard_files.units(self.found, self.options))
+        step.changes += self._own({**units, files.SETTINGS: content.encode()}, Phase.LATE)
+
+    def _set_wait(self, step: Step, value: str | None) -> None:
+        site = SiteChanges(self.found)
+        site.apply([Wanted(_WAIT, value)])
+        step.changes += site.changes()
+
+
+def change_safe_mode(
+    run: Channel,
+    options: Mapping[str, Any],
+    by: str,
+    plan: Callable[[SafeModeHost], Step],
+    *,
+    dry_run: bool,
+) -> Result:
+    host = SafeModeHost(run, options, by)
+    result = carry_out(run, plan(host), options, dry_run=dry_run)
+    if result["pending"]:
+        result |= {
+            "failed": True,
+            "msg": f"The ResourceManager was not restarted: {result['pending']}.",
+            "pending": None,
+        }
+    if result["changed"] and not dry_run:
+        host = SafeModeHost(run, options, by)
+    result["safe_mode"] = host.status()
+    if options["safe_mode"] == "get" and host.mode.is_abandoned and not options["plan_only"]:
+        result |= {
+            "failed": True,
+            "msg": "A hold or a loan has no live guard, so it stays until gpufleet_safe_mode=leave.",
+        }
+    return result
+
+
+def await_safe_mode(
+    run: Channel, options: Mapping[str, Any], began: float, tell: Callable[[list[str]], None]
+) -> Result:
+    told: list[str] = []
+    while True:
+        host = SafeModeHost(run, options, "")
+        now = host.status()
+        if (lines := list(described(now))) != told:
+            tell(told := lines)
+        # A standby's hold binds nobody.
+        is_held = now["on"] and host.state != "STANDBY"
+        if now["progress"] is not None and not is_held and all(part["met"] for part in now["progress"]):
+            return {"safe_mode": now}
+        # A guard that is at work has its own deadline, and needs a moment to release.
+        patience = host.timeout + (
+            _RELEASE_SECONDS if is_held and now["guard"] and not options["safe_mode_timeout"] else 0
+        )
+        if time.time() - began >= patience:
+            why = "; ".join(lines) if host.cluster else "no ResourceManager is active"
+            return {
+                "safe_mode": now,
+                "failed": True,
+                "msg": f"The cluster is not ready after {host.timeout} s: {excerpt(why, 1000)}",
+            }
+        time.sleep(1)

@@ -1,0 +1,40 @@
+"""Rules about safe mode on a ResourceManager's host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils._shell import excerpt
+from .._host.record import timestamp
+from .._host.safe_mode import SafeMode
+from .rule import ERROR, HOST, WARNING, Found, RuleSet
+
+RULES: RuleSet[SafeMode] = RuleSet()
+
+
+@RULES.add(
+    "safe-mode-abandoned",
+    ERROR,
+    HOST,
+    consequence="New jobs stay parked for ever, or run on a node that does not have what was lent to it.",
+    fix="Run `safe_mode` with `gpufleet_safe_mode=leave`.",
+)
+def _abandoned(mode: SafeMode) -> Iterator[Found]:
+    """Safe mode's hold or loan has no live guard."""
+    if mode.is_abandoned:
+        left = [*(["the hold"] if mode.is_on else ()), *(f"the loan to {loan.node_id}" for loan in mode.loans)]
+        yield Found(excerpt(f"no guard looks after {' and '.join(left) or 'the end of safe mode'}"))
+
+
+@RULES.add(
+    "safe-mode-on",
+    WARNING,
+    HOST,
+    consequence="New jobs are accepted, and do not start.",
+    fix="Bring the missing nodes up, wait for the timeout, or leave safe mode.",
+    explained_by=("safe-mode-abandoned",),
+)
+def _on(mode: SafeMode) -> Iterator[Found]:
+    """A ResourceManager is in safe mode."""
+    if mode.is_on and mode.episode:
+        yield Found(f"it is in safe mode, until {timestamp(mode.episode.deadline)} at the latest")

@@ -1,0 +1,301 @@
+"""Safe mode on real daemons."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+
+from tests.lab.operating import GPU, changed, finish, play, play_honestly, rules, running, start_playing, state, total
+from tests.lab.requirements import require_root
+from tests.lab.yarn import Node, SubmissionRejected, wait_for
+from tests.lab.yarn.mapreduce import start_pi
+
+pytestmark = pytest.mark.lab
+
+CPU_NODE = Node(gpus=0, name="cpu-01")
+CPU_SIZE = (8192, 16, 0)
+LIMIT = "yarn.scheduler.capacity.root.max-parallel-apps"
+
+
+def safe_mode(cluster, verb, *arguments, threshold=None, timeout=None, **variables):
+    given = {"safe_mode_threshold": threshold, "safe_mode_timeout": timeout}
+    return play(cluster, "safe_mode", *arguments, safe_mode=verb, **{k: v for k, v in given.items() if v}, **variables)
+
+
+def log(rm):
+    path = rm.state_dir / "safe-mode.log"
+    return path.read_text() if path.exists() else ""
+
+
+def is_out(rm):
+    return json.loads((rm.state_dir / "safe-mode-state.json").read_text())["episode"] is None
+
+
+def until(condition, what, cluster, timeout=90):
+    try:
+        wait_for(condition, what, timeout)
+    except TimeoutError as error:
+        raise TimeoutError("\n".join([str(error), *map(log, cluster.resourcemanagers)])) from None
+
+
+def kill_guard(rm):
+    os.kill(int((rm.state_dir / "safe-mode.lock").read_text()), signal.SIGKILL)
+
+
+def hadoop_files(*hosts):
+    return {path: text for path, text in state(*hosts)[1].items() if path.suffix == ".xml"}
+
+
+@pytest.mark.long
+def test_yarn_9421():
+    types, option = f"{GPU},testres", "-Dyarn.app.mapreduce.am.resource.testres=1"
+    with running(*[Node(gpus=0, gpu_settings=False)] * 2, start=False, systemd=False) as cluster:
+        rm, (plain, special) = cluster.hosts["rm1"], cluster.nodemanagers
+        for host in cluster.hosts.values():
+            host.set_properties({"yarn.resource-types": types}, "resource-types.xml")
+        special.set_properties({"yarn.nodemanager.resource-type.testres": 1}, "node-resources.xml")
+        rm.start()
+        plain.start()
+
+        assert "InvalidResourceRequestException" in start_pi(cluster, types, option).communicate(timeout=90)[0]
+
+        assert "testres: 0 of 1, not yet rm1: not running: gpu-02" in safe_mode(
+            cluster, "restart", threshold="testres=1"
+        )
+        until(lambda: "lent testres=1" in log(rm), "the loan", cluster)
+        job = start_pi(cluster, types, option)
+        until(lambda: cluster.get("apps?states=ACCEPTED")["apps"], "the job to be accepted", cluster)
+        assert ("parked jobs: 1" in safe_mode(cluster, "get"), plain.at_rm().containers) == (True, 0)
+
+        special.start()
+        output = job.communicate(timeout=180)[0]
+        assert "Estimated value of Pi" in output, output
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "version"),
+    [
+        ("capacity", "3.4.2"),
+        pytest.param("fair", "3.4.2", marks=pytest.mark.long),
+        pytest.param("capacity", "3.3.6", marks=pytest.mark.matrix),
+        pytest.param("capacity", "3.5.0", marks=pytest.mark.matrix),
+    ],
+)
+def test_after_a_crash_no_gpu_job_is_rejected(scheduler, version):
+    require_root("for systemd")
+    with running(CPU_NODE, Node(gpus=2), scheduler=scheduler, version=version, rm_recovery=True) as cluster:
+        rm, (cpu, gpu) = cluster.hosts["rm1"], cluster.nodemanagers
+        rm.write(f"etc/systemd/system/{rm.unit}.d/again.conf", "[Service]\nRestart=on-failure\n")
+        safe_mode(cluster, "arm", threshold={"gpus": "100%", "memory": "16 GiB"}, safe_mode_startup_wait=10)
+        old = cluster.submit(gpus=0, on=cpu, containers=0).wait_running()
+        files = hadoop_files(rm)
+        gpu.stop()
+
+        rm.kill()
+        try:
+            jobs = cluster.submit_each_second(16, gpus=0, containers=0, master_gpus=1, seconds=1)
+        except SubmissionRejected as error:
+            pytest.fail(f"{error}\n{log(rm)}")
+        assert ({job.state() for job in jobs}, cpu.at_rm().gpus) == ({"ACCEPTED"}, 2)
+
+        gpu.start()
+        began = time.monotonic()
+        until(lambda: gpu.at_rm().used_gpus, "a parked job's container", cluster)
+        print(f"\nfrom the threshold to the first container: {time.monotonic() - began:.1f} s")
+        assert [job.wait(240) for job in jobs] == ["SUCCEEDED"] * 16
+        assert {container.host for container in jobs[0].masters()} == {gpu}
+        assert (old.master().is_alive(), old.release().wait()) == (True, "SUCCEEDED")
+        assert (total(cluster, cpu), hadoop_files(rm), is_out(rm)) == (CPU_SIZE, files, True)
+
+
+@pytest.mark.long
+class TestWithoutItsGpuNode:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def cluster():
+        with running(CPU_NODE, Node(gpus=0, name="cpu-02"), Node(start=False), systemd=False) as cluster:
+            cluster.rm = cluster.hosts["rm1"]
+            cluster.rm.set_properties({LIMIT: 7}, "capacity-scheduler.xml")
+            cluster.rm.rmadmin("-refreshQueues")
+            yield cluster
+
+    @pytest.fixture(autouse=True)
+    def leaves_nothing_behind(self, cluster):
+        before = hadoop_files(cluster.rm)
+        yield
+        assert (hadoop_files(cluster.rm), self.limit(cluster), self.lent(cluster)) == (before, 7, 0), log(cluster.rm)
+
+    @staticmethod
+    def limit(cluster):
+        return cluster.get("scheduler")["scheduler"]["schedulerInfo"]["maxParallelApps"]
+
+    @staticmethod
+    def lent(cluster):
+        return sum(node.gpus for node in cluster.nodes_at_rm().values() if node.is_live)
+
+    def test_bad_input_is_refused_before_any_change(self, cluster):
+        assert "did you mean yarn.io/gpu?" in safe_mode(cluster, "enter", status=2, threshold={"yarn.io/gpus": 3})
+        assert not cluster.rm.state_dir.exists()
+
+    def test_with_the_controller_killed_the_timeout_releases(self, cluster):
+        run = start_playing(cluster, "safe_mode", safe_mode="enter", safe_mode_threshold="gpus=3", safe_mode_timeout=12)
+        until(lambda: "entered" in log(cluster.rm), "the hold", cluster)
+        os.killpg(run.pid, signal.SIGKILL)
+        finish(run)
+        cluster.server.drop_connections()
+        until(lambda: self.lent(cluster) == 4, "the loan", cluster)
+        job = cluster.submit(gpus=0, containers=0, seconds=1)
+
+        assert (job.wait(), "the timeout of 12 s has passed" in log(cluster.rm)) == ("SUCCEEDED", True)
+
+    def test_the_loan_moves_when_its_node_goes_and_queue_edits_stay(self, cluster):
+        rm, (first, second, _) = cluster.rm, cluster.nodemanagers
+        play_honestly(cluster, "safe_mode", safe_mode="enter", safe_mode_threshold={"gpus": 5})
+        until(lambda: first.at_rm().gpus == 4, "the loan", cluster)
+        assert "yarn.io/gpu: 0 of 5, can never be reached" in safe_mode(cluster, "wait", status=2, timeout=1)
+        assert "safe mode's loan" in play(cluster, "drain", status=2, target="cpu-01")
+        assert "safe-mode-on" in rules(cluster, "warning")
+        path = rm.conf_dir / "capacity-scheduler.xml"
+        path.write_text(path.read_text().replace("<configuration>", "<configuration><!-- edited -->"))
+
+        rm.exclude_file.write_text(first.address)
+        rm.rmadmin("-refreshNodes")
+        until(lambda: second.at_rm().gpus == 4, "the loan to move", cluster)
+        play_honestly(cluster, "safe_mode", safe_mode="leave")
+
+        assert "<!-- edited -->" in path.read_text()
+        path.write_text(path.read_text().replace("<!-- edited -->", ""))
+
+    def test_nothing_is_lent_under_a_job_from_before_the_hold(self, cluster):
+        job = cluster.submit(gpus=0, containers=0).wait_running()
+
+        assert "Not protected" in safe_mode(cluster, "enter", threshold="gpus=1")
+        until(lambda: "nothing is lent" in log(cluster.rm), "the guard's word", cluster)
+        assert self.lent(cluster) == 0
+        job.release().wait()
+        until(lambda: self.lent(cluster) == 4, "the loan", cluster)
+        safe_mode(cluster, "leave")
+
+    @pytest.mark.parametrize("moment", ["before", "after"])
+    @pytest.mark.parametrize("call", [1, 2, 3, 4], ids=["hold", "lend", "take-back", "release"])
+    def test_a_guard_killed_at_any_step_is_cleared_by_leave(self, cluster, call, moment):
+        rm, place = cluster.rm, cluster.directory / f"{moment}-{call}"
+        place.mkdir()
+        place.chmod(0o777)
+        pause = f"touch {place}/there; while [ ! -e {place}/killed ]; do sleep 0.1; done; exit 1"
+        real = f'{rm.yarn_command} "$@"'
+        steps = f"{real}; {pause}" if moment == "after" else pause
+        script = f"#!/bin/sh\necho >>{place}/calls\n[ $(wc -l <{place}/calls) = {call} ] || exec {real}\n{steps}\n"
+        slow = rm.write(place / "yarn", script, 0o755)
+        run = start_playing(
+            cluster,
+            "safe_mode",
+            safe_mode="enter",
+            safe_mode_threshold="gpus=1",
+            safe_mode_timeout=6,
+            yarn_command=str(slow),
+        )
+        until((place / "there").exists, "that step", cluster)
+        kill_guard(rm)
+        (place / "killed").touch()
+        finish(run)
+
+        if call == 2:
+            assert "safe-mode-abandoned" in rules(cluster, "error")
+        safe_mode(cluster, "leave")
+        assert is_out(rm)
+
+
+@pytest.mark.long
+class TestTwoResourceManagers:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def cluster():
+        require_root("for systemd")
+        with running(CPU_NODE, Node(gpus=2), resourcemanagers=2, rm_recovery=True) as cluster:
+            yield cluster
+
+    def test_after_a_failover_the_other_guard_takes_back_a_loan_whose_guard_is_gone(self, cluster):
+        (first, second), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        files = hadoop_files(first, second)
+        safe_mode(cluster, "enter", threshold={"container": {"gpus": 4}})
+        until(lambda: cpu.at_rm().gpus == 4, "the loan", cluster)
+        job = cluster.submit(gpus=0, containers=0, master_gpus=1, seconds=1)
+        kill_guard(first)
+
+        cluster.fail_over()
+        until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
+        output = safe_mode(cluster, "get", status=2)
+        assert ("has no live guard" in output, job.state(), cpu.at_rm().gpus, is_out(second)) == (
+            True,
+            "ACCEPTED",
+            4,
+            False,
+        )
+        first.variables["ansible_port"] = 1
+        cluster.write_inventory()
+        safe_mode(cluster, "leave", status=2)
+        assert (total(cluster, cpu), job.wait(), job.master().host) == (CPU_SIZE, "SUCCEEDED", gpu)
+
+        del first.variables["ansible_port"]
+        cluster.write_inventory()
+        safe_mode(cluster, "leave")
+        assert (hadoop_files(first, second), is_out(first), is_out(second)) == (files, True, True)
+
+    def test_armed_a_restarted_standby_holds_nothing_at_a_later_failover(self, cluster):
+        standby = next(rm for rm in cluster.resourcemanagers if rm is not cluster.active_rm())
+        play_honestly(cluster, "safe_mode", safe_mode="arm", safe_mode_threshold="gpus: 2", safe_mode_startup_wait=3)
+        files = hadoop_files(standby)
+
+        standby.restart()
+        assert hadoop_files(standby) == files
+        cluster.fail_over()
+        until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
+
+        assert cluster.submit(gpus=1, seconds=1).wait() == "SUCCEEDED"
+
+    def test_armed_nothing_takes_the_cluster_below_the_threshold(self, cluster):
+        assert "below safe mode's threshold of 2" in play(cluster, "fence", status=2, target="gpu-02", gpus=0)
+
+    def test_when_both_start_the_one_that_stays_on_standby_drops_its_hold(self, cluster):
+        for rm in cluster.resourcemanagers:
+            rm.stop()
+        cluster.start()
+
+        until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster)
+        assert "is on standby, and another is active" in log(cluster.hosts["rm2"])
+        assert "the threshold is met" in log(cluster.hosts["rm1"]).rpartition("the start hook")[2]
+
+    def test_configure_restarts_them_under_safe_mode(self, cluster):
+        play(cluster, "configure", "--limit", "cpu-01", rm_properties={"site.marker": "1"})
+
+        until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster)
+        assert all("the threshold is met" in log(rm).partition("by configure")[2] for rm in cluster.resourcemanagers)
+
+    def test_a_failing_hook_does_not_keep_it_from_starting_and_disarming_removes_it(self, cluster):
+        rm = cluster.hosts["rm2"]
+        (rm.state_dir / "bin/guard.pyz").write_text("broken")
+
+        assert rm.restart().ha_state() == "STANDBY"
+        safe_mode(cluster, "disarm")
+        assert not list((rm.root / "etc/systemd").rglob("gpufleet-safe-mode*"))
+        assert not changed(safe_mode(cluster, "disarm"))
+
+
+@pytest.mark.long
+def test_a_mutable_store_gets_its_limit_back_and_cannot_be_armed():
+    store = {"yarn.scheduler.configuration.store.class": "memory"}
+    with running(Node(), rm_properties=store, start=False, systemd=False) as cluster:
+        cluster.hosts["rm1"].set_properties({LIMIT: 7}, "capacity-scheduler.xml")
+        cluster.start()
+
+        assert "only from a running ResourceManager" in safe_mode(cluster, "arm", status=2, threshold="gpus=1")
+        safe_mode(cluster, "enter")
+        job = cluster.submit(gpus=1, seconds=1)
+        assert ("parked jobs: 1" in safe_mode(cluster, "get"), job.master()) == (True, None)
+        safe_mode(cluster, "leave")
+
+        assert (job.wait(), TestWithoutItsGpuNode.limit(cluster)) == ("SUCCEEDED", 7)
+        assert "yarn.io/gpu: 4 of 4, met" in safe_mode(cluster, "wait", threshold="gpus=4")
