@@ -64,6 +64,7 @@ def test_from_no_gpu_settings_to_a_gpu_job():
         assert state(*hosts) == after
 
 
+@pytest.mark.long
 class TestMisconfiguredNode:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -273,6 +274,7 @@ class TestBusyNodes:
         assert (left, list(cluster.node.state_dir.glob("bin")), cluster.node.at_rm().gpus) == ([], [], 4)
 
 
+@pytest.mark.long
 def test_without_recovery_nothing_restarts_until_the_work_is_done():
     with running(Node(), gpu_settings=False, systemd=False) as cluster:
         rm, node = cluster.hosts["rm1"], cluster.node
@@ -289,6 +291,7 @@ def test_without_recovery_nothing_restarts_until_the_work_is_done():
         assert (node.at_rm().gpus, "configure-unfinished" in rules(cluster, "warning")) == (4, False)
 
 
+@pytest.mark.long
 def test_on_a_busy_node_killing_needs_consent_and_the_executor_never_changes():
     with running(Node(gpu_settings=False)) as cluster:
         node = cluster.node
@@ -319,6 +322,7 @@ def test_on_a_busy_node_killing_needs_consent_and_the_executor_never_changes():
         assert (state(node)[1], node.at_rm().state) == (files, "RUNNING")
 
 
+@pytest.mark.long
 def test_after_a_reboot_systemd_lists_the_renumbered_cards_and_the_sites_health_script_counts():
     with running(Node(properties={"yarn.nodemanager.health-checker.interval-ms": 1000}), systemd=True) as cluster:
         node = cluster.node

@@ -60,7 +60,7 @@ def test_every_rule_fires_in_a_test():
             rf'\( ?"{name}", "',
             rf'[:=,(] ?\["{name}"\]',
             rf'finding_of\([^=]*?"{name}"\)',
-            rf'"{name}" in [\w.]*rules_of',
+            rf'"{name}" in [\w.]*rules(_of)?\(',
         )
         return re.search("|".join(forms), text)
 

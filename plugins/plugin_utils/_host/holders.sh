@@ -4,14 +4,14 @@
 # members CGROUP: Docker puts its processes into a group below.
 members() { find "$1" -name cgroup.procs -exec cat {} +; }
 
-# holdings HIERARCHY SAVED LISTED: a line for each live container, with the minors that it holds. Only listed GPUs are
-# denied to the others. SAVED has earlier lines, since a fence also closes a GPU to its holder.
+# holdings HIERARCHY SAVED LISTED [ended]: a line for each live container, or each ended one, with its minors. Only
+# listed GPUs are denied to the others. SAVED has earlier lines, since a fence also closes a GPU to its holder.
 holdings() {
     open_in "$1" . >/dev/null || return
     for cgroup in "$1"/container_*; do
         container=${cgroup##*/}
         case $container in *[!a-z0-9_]*) continue ;; esac
-        [ -n "$(members "$cgroup")" ] || continue
+        if [ -n "$(members "$cgroup")" ]; then [ -z "${4:-}" ]; else [ -n "${4:-}" ]; fi || continue
         opened=$(open_in "$cgroup" .) || { [ ! -d "$cgroup" ] && continue; } || return
         held=$(sed -n "s/^$container//p" "$2" 2>/dev/null | grep '^ ')
         for minor in $3; do
@@ -40,14 +40,25 @@ end_container() {
     [ -z "$(members "$1")" ] || { echo "${1##*/} does not end"; return 1; }
 }
 
+gpus_in() { awk 'NF { count += NF - 1 } END { print count + 0 }'; }
+
+allocated() { record=$(rm_get "nodes/$node_id") && amount usedResource yarn.io/gpu; }
+
+# await_launches HIERARCHY SAVED LISTED: a stop is gentlest when every allocated GPU has its process.
+await_launches() {
+    limit=$(($(date +%s) + 10))
+    while [ -n "$old_pid" ] && [ "$3" != '?' ] && [ "$(date +%s)" -lt "$limit" ]; do
+        launched=$(holdings "$@") && [ "$(allocated)" -gt "$(echo "$launched" | gpus_in)" ] || return 0
+        sleep 0.2
+    done
+}
+
 # may_relist HIERARCHY SAVED LISTED KEPT MAY-END [stopped]: Hadoop recovers a container's GPUs only up to the first
 # that is off its list, and hands the rest out again. LISTED is ? if the pairs in use are unknown.
 may_relist() {
     used=0
-    if [ -n "$old_pid" ]; then
-        record=$(rm_get "nodes/$node_id") || { echo "the ResourceManager does not answer for this node"; return 1; }
-        used=$(amount usedResource yarn.io/gpu)
-    fi
+    [ -n "$6" ] || await_launches "$1" "$2" "$3"
+    [ -z "$old_pid" ] || used=$(allocated) || { echo "the ResourceManager does not answer for this node"; return 1; }
     if [ "$3" = '?' ] || ! holders=$(holdings "$1" "$2" "$3"); then
         [ "$used" = 0 ] || echo "it is unknown which container holds which GPU"
         [ "$used" = 0 ]
@@ -59,7 +70,9 @@ may_relist() {
     [ -n "$6" ] || return 0
     # A container that was allocated and is not yet launched would find no GPU.
     off=$(echo "$holders" | sort_holders "$4" | sed -n 's/^off //p')
-    [ $((used - off)) -le "$(echo "$4" | wc -w)" ] || { echo "more GPUs are allocated than would be left"; return 1; }
+    # The ResourceManager has not heard of those that ended during the stop.
+    ended=$(holdings "$1" "$2" "$3" ended | gpus_in)
+    [ $((used - ended - off)) -le "$(echo "$4" | wc -w)" ] || { echo "more GPUs are allocated than would be left"; return 1; }
     for split in $(echo "$holders" | sort_holders "$4" | sed -n 's/^split //p'); do
         end_container "$1/$split" || return
     done

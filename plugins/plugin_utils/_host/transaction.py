@@ -56,7 +56,7 @@ class Hooks:
 
     # After the early files. If it fails, the daemon is not touched.
     prepare: str = "true"
-    # After that. If it fails, the change is postponed.
+    # Just before the stop. If it fails, the change is postponed.
     glance: str = "true"
     # Once the daemon has stopped. If it fails, the daemon starts again as it was, and the change is postponed.
     decide: str = "true"

@@ -84,10 +84,9 @@ transact() {
     trap '' HUP
     stamp=$(date -u +%Y%m%dT%H%M%S%N) generation=new
     why=$(each_file draft_one && commit_phase early && prepare 2>&1) || refuse refused "$why"
-    why=$(glance) || refuse postponed "$why"
     if "$restarts"; then
         [ "$(daemon_pids)" = "$old_pid" ] || refuse refused "the daemon was started or stopped meanwhile"
-        why=$(may_stop) || refuse postponed "$why"
+        why=$(may_stop && glance) || refuse postponed "$why"
         # From here on, a later run knows to start the daemon if this shell dies.
         { chmod 644 "$work/intent" && mv -f "$work/intent" "$intent"; } || refuse refused "$intent cannot be written"
         if [ -n "$old_pid" ] && ! stop_daemon; then
@@ -101,7 +100,7 @@ transact() {
         why=$(settle) || finish unsettled "$why"
         rm -f "$intent"
     else
-        why=$(decide) || refuse postponed "$why"
+        why=$(glance && decide) || refuse postponed "$why"
         why=$(commit_phase stopped && while_stopped 2>&1) || { restore_phase stopped; refuse refused "$why"; }
     fi
     why=$(commit_phase late && verify) || finish unsettled "$why"

@@ -33,7 +33,7 @@ def _wrong(text: str) -> OptionError:
 def _mapping(given: object) -> Mapping[object, object]:
     if isinstance(given, str):
         # From a survey or -e it is text: YAML, with or without braces, or name=amount pairs.
-        text = re.sub(r"\s*[=:]\s*", ": ", re.sub(r"(?<=[\w%])[ \t]*[;\n ]\s*(?=[\w./-]+\s*[=:])", ", ", given.strip()))
+        text = re.sub(r"\s*[=:]\s*", ": ", re.sub(r"(?<=[\w%])[;\s]+(?=[\w./-]+\s*[=:])", ", ", given.strip()))
         try:
             given = (
                 yaml.load(text if text.startswith("{") else f"{{{text}}}", yaml.BaseLoader)

@@ -6,8 +6,9 @@ import pytest
 
 from plugins.module_utils._gpu.model import Gpu, HostHealth, JudgedGpu, Signal
 from plugins.plugin_utils._hadoop.device_list import Device
-from plugins.plugin_utils._host.record import Record, read_record
-from plugins.plugin_utils._plan.gpu_choice import choose_gpus
+from plugins.plugin_utils._host.record import Marks, Record, read_record
+from plugins.plugin_utils._plan.gpu_choice import choose_gpus, relist_gpus
+from tests.lab.simulation import BY_HAND
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -51,3 +52,31 @@ def test_any_host(seed):
         record = read_record("node.json", Record(choice.baseline).encode())
         again = choose_gpus(health, record, None, present=choice.devices, operators_list=True, pinned=choice.devices)
         assert (again.devices, again.baseline) == (choice.devices, choice.baseline)
+
+
+def test_fences_change_no_other_pair_and_a_restore_gives_the_old_one_back():
+    chance = random.Random(4)
+    for _ in range(500):
+        count = chance.randint(1, 8)
+        gpus = [
+            Gpu(f"GPU-{n}", n, minor, f"0000:{n:02x}:00.0") for n, minor in enumerate(chance.sample(range(10), count))
+        ]
+        health = HostHealth(tuple(JudgedGpu(gpu, ()) for gpu in gpus), (), None, None, complete=True)
+        pairs = {
+            gpu.uuid: Device(index, gpu.minor) for index, gpu in zip(chance.sample(range(10), count), gpus, strict=True)
+        }
+        fenced = chance.sample(sorted(pairs), chance.randint(1, count))
+        marks = Marks(dict.fromkeys(fenced, BY_HAND), indexes={uuid: pairs[uuid].index for uuid in fenced})
+
+        shorter = relist_gpus(health, None, marks, (), present=list(pairs.values()), operators_list=True)
+        record = Record(shorter.baseline, marks=marks)
+        configured = choose_gpus(
+            health, record, None, present=shorter.devices, operators_list=True, pinned=shorter.devices
+        )
+        whole = relist_gpus(health, record, Marks(), fenced, present=shorter.devices, operators_list=True)
+
+        assert set(shorter.devices) == {pair for uuid, pair in pairs.items() if uuid not in fenced}
+        assert set(shorter.withheld) == {pairs[uuid].minor for uuid in fenced}
+        assert set(shorter.at_boot(marks)) == pairs.keys() - fenced
+        assert (configured.devices, configured.baseline) == (shorter.devices, shorter.baseline)
+        assert set(whole.devices) == set(pairs.values())
