@@ -64,7 +64,7 @@ def test_yarn_9421():
         assert "testres: 0 of 1, not yet rm1: not running: gpu-02" in safe_mode(
             cluster, "restart", threshold="testres=1"
         )
-        until(lambda: "lent testres=1" in log(rm), "the loan", cluster)
+        until(lambda: "testres=1" in log(rm), "the loan", cluster)
         job = start_pi(cluster, types, option)
         until(lambda: cluster.get("apps?states=ACCEPTED")["apps"], "the job to be accepted", cluster)
         assert ("parked jobs: 1" in safe_mode(cluster, "get"), plain.at_rm().containers) == (True, 0)
@@ -138,6 +138,24 @@ class TestWithoutItsGpuNode:
     def test_bad_input_is_refused_before_any_change(self, cluster):
         assert "did you mean yarn.io/gpu?" in safe_mode(cluster, "enter", status=2, threshold={"yarn.io/gpus": 3})
         assert not cluster.rm.state_dir.exists()
+        pid = cluster.rm.pid
+        assert "rmadmin" in safe_mode(cluster, "restart", status=2, threshold="gpus=1", yarn_command="false")
+        path = cluster.rm.conf_dir / "capacity-scheduler.xml"
+        path.chmod(0o444)
+        assert "read-only" in safe_mode(cluster, "restart", "--check", status=2, threshold="gpus=1")
+        path.chmod(0o644)
+        assert cluster.rm.pid == pid
+
+    def test_a_release_that_a_broken_queue_edit_blocks_is_an_error_until_that_is_mended(self, cluster):
+        path = cluster.rm.conf_dir / "capacity-scheduler.xml"
+        safe_mode(cluster, "enter", timeout=5)
+        path.write_text(path.read_text().replace("<value>100<", "<value>90.0<"))
+        until(lambda: "-refreshQueues failed" in log(cluster.rm), "the trouble", cluster)
+
+        assert "safe-mode-stuck" in rules(cluster, "error")
+        assert "0.9" in safe_mode(cluster, "get", status=2)
+        path.write_text(path.read_text().replace("<value>90.0<", "<value>100<"))
+        until(lambda: is_out(cluster.rm), "the release", cluster)
 
     def test_with_the_controller_killed_the_timeout_releases(self, cluster):
         run = start_playing(cluster, "safe_mode", safe_mode="enter", safe_mode_threshold="gpus=3", safe_mode_timeout=12)

@@ -34,6 +34,7 @@ class Episode:
     # Why it is ending, and whether the hold has gone.
     leaving: str | None = None
     is_released: bool = False
+    trouble: str | None = None
     guard_pid: int | None = None
 
     @classmethod

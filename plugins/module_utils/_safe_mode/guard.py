@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from typing import Callable, Sequence
 
 from . import loan as loans
@@ -24,6 +25,7 @@ class Guard:
         self.fleet = site.fleet()
         self.wanted = largest_request(episode.threshold, self.fleet)
         self._said: set[str] = set()
+        self._is_leaving_by_hand = False
 
     def _save(self) -> None:
         try:
@@ -38,19 +40,29 @@ class Guard:
             self._said.add(text)
             self.site.log(text)
 
+    def _note(self, trouble: Exception) -> None:
+        self._say_once(f"trouble: {trouble}")
+        if self.episode.trouble != str(trouble):
+            self.episode.trouble = str(trouble)
+            with suppress(OSError):
+                self._save()
+
     def hold(self) -> None:
         site, episode = self.site, self.episode
         self._save()
         if site.scheduler != MUTABLE:
             site.set_file_hold(is_on=True)
         view = site.look()
-        if view.own_state == "ACTIVE":
+        is_active = view.own_state == "ACTIVE" and view.nodes is not None
+        if not (is_active or view.own_state == "STANDBY") and site.is_running():
+            raise Trouble("the ResourceManager runs, and does not answer; try again")
+        if is_active:
             if site.scheduler == MUTABLE:
                 site.store_limit(view, "0")
             else:
                 site.refresh()
             episode.held_from = episode.held_from or int(time.time() * 1000)
-        if episode.cause == ENTER and not episode.has_seen_new_start:
+        if episode.cause == ENTER and view.started is not None:
             episode.old_start = view.started
         self._save()
         site.log(f"entered safe mode ({episode.cause}, by {episode.by}), for at most {episode.timeout} s")
@@ -74,7 +86,7 @@ class Guard:
                 if not episode.leaving and time.monotonic() < deadline:
                     self._keep_loan(view)
             except (Trouble, OSError) as trouble:
-                self._say_once(f"trouble: {trouble}")
+                self._note(trouble)
             if not episode.leaving and time.monotonic() >= deadline:
                 episode.leaving = f"the timeout of {episode.timeout} s has passed"
             time.sleep(0 if episode.leaving else _PAUSE)
@@ -91,6 +103,8 @@ class Guard:
             return "someone has taken the hold out of the scheduler's file"
         if view.nodes is None:
             return None
+        if self.site.scheduler == MUTABLE and view.own_state == "ACTIVE" and self.site.stored_limit(view) != "0":
+            return "the hold is no longer in the scheduler's store"
         if episode.cause == START and view.own_state == "STANDBY":
             return "this ResourceManager is on standby, and another is active"
         if not episode.threshold or (episode.cause == RESTART and not episode.has_seen_new_start):
@@ -152,20 +166,24 @@ class Guard:
     def release(self, patience: float | None) -> bool:
         """The loan goes first. False if `patience` ran out; without it, a cluster is never left parked."""
         episode, began = self.episode, time.monotonic()
+        self._is_leaving_by_hand, episode.trouble = patience is not None, None
+        # A second `leave` is the operator's word that a lender which is out of touch will not return.
+        gives_up = self._is_leaving_by_hand and episode.is_released
         self._save()
         self._say_once(f"leaving safe mode: {episode.leaving}")
         if not episode.is_released:
             if not self._until(lambda: self._has_no_loan(time.monotonic() - began), patience):
                 return False
-            if not self._until(self._lift_hold, patience):
+            if not self._until(lambda: self._lift_hold(time.monotonic() - began), patience):
                 return False
             episode.is_released = True
             self._save()
         # A lender that is out of touch brings its loan along when it returns.
         if not self._until(self._is_settled, _LINGER_SECONDS if patience is None else 0):
             hosts = ", ".join(sorted({loan.host for loan in episode.loans}))
-            self.site.log(f"a lender is out of touch; restart its NodeManager before it returns: {hosts}")
-            if patience is None:
+            remedy = "restart its NodeManager before it returns, then leave again"
+            self._note(Trouble(f"the jobs are released, but the lender {hosts} is out of touch; {remedy}"))
+            if not gives_up:
                 return False
         self.site.log("left safe mode")
         self.site.save(None, episode.leaving)
@@ -178,7 +196,7 @@ class Guard:
                 if step():
                     return True
             except (Trouble, OSError) as trouble:
-                self._say_once(f"trouble: {trouble}")
+                self._note(trouble)
             waited = time.monotonic() - began
             if seconds is not None and waited >= seconds:
                 return False
@@ -197,22 +215,30 @@ class Guard:
         is_awaited = any(loan.node_id not in listed and not loan.is_void(view.nodes or ()) for loan in own)
         return view.nodes is not None and not (is_awaited and waited < _REGISTER_SECONDS)
 
-    def _lift_hold(self) -> bool:
+    def _lift_hold(self, waited: float) -> bool:
         site = self.site
         if site.scheduler == MUTABLE:
-            view = site.look()
-            if view.own_state == "ACTIVE" and site.stored_limit(view) == "0":
-                site.store_limit(view, self.episode.old_limit)
-            # On standby, the active one's guard has it.
-            return view.nodes is not None
+            return self._restore_limit(waited)
         site.set_file_hold(is_on=False)
-        if site.look().own_state == "STANDBY":
-            # It reads the file as it becomes active, which may be just now.
-            time.sleep(2)
-        state = site.look().own_state
-        if state == "ACTIVE":
+        view = site.look()
+        if view.own_state == "ACTIVE":
             site.refresh()
-        return state in ("ACTIVE", "STANDBY") or not site.is_running()
+            return True
+        # One that is becoming active has read the hold, and says STANDBY until its recovery has ended.
+        return (view.own_state == "STANDBY" and view.nodes is not None) or not site.is_running()
+
+    def _restore_limit(self, waited: float) -> bool:
+        site, view = self.site, self.site.look()
+        if view.nodes is None or site.stored_limit(view) != "0":
+            return view.nodes is not None
+        if view.own_state != "ACTIVE" and not self.episode.held_from:
+            # The active one's guard goes first, if it lives. `leave` comes to that host next.
+            if self._is_leaving_by_hand or waited < _REGISTER_SECONDS:
+                return self._is_leaving_by_hand
+            if self._take_back(view.nodes, self._known_loans(view.nodes)):
+                return False
+        site.store_limit(view, self.episode.old_limit)
+        return True
 
     def _is_settled(self) -> bool:
         view, own = self.site.look(), self.episode.loans

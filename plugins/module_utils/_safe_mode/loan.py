@@ -10,6 +10,7 @@ from .threshold import Amounts, Fleet, largest
 
 # In these states a node's resources can be set.
 RESIZABLE = ("RUNNING", "UNHEALTHY")
+_MEMORY = "memory-mb"
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,12 @@ def new_loan(nodes: Sequence[Node], wanted: Amounts) -> Loan | None:
 
 def _loan_on(node: Node, size: Amounts, wanted: Amounts) -> Loan:
     lent = {name: amount for name, amount in wanted.items() if size.get(name, 0) < amount and name in node.total}
+    # One MB more marks it, so that a node which has really grown is never taken for a lender.
+    lent[_MEMORY] = max(wanted.get(_MEMORY, 0), size.get(_MEMORY, 0)) + 1
     return Loan(node.id, node.host, lent, {name: size.get(name, 0) for name in lent})
 
 
 def peers_loans(nodes: Sequence[Node], wanted: Amounts, fleet: Fleet) -> list[Loan]:
-    """Another host's guard has the same fleet, so its loan shows as a node that has grown by just those amounts."""
+    """Another host's guard has the same fleet, so its loan shows as a node with just those amounts."""
     candidates = ((node, _loan_on(node, size, wanted)) for node in nodes if (size := fleet.get(node.host)))
-    return [loan for node, loan in candidates if node.state in RESIZABLE and loan.lent and loan.shows_on(node)]
+    return [loan for node, loan in candidates if node.state in RESIZABLE and loan.shows_on(node)]

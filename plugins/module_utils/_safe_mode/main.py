@@ -17,6 +17,7 @@ from .hold import MUTABLE
 from .site import Site, Trouble
 
 _LEAVE_SECONDS = 60
+_LOCK_SECONDS = 70
 
 
 def _lock(site: Site, *, supersede: bool) -> bool:
@@ -31,10 +32,19 @@ def _lock(site: Site, *, supersede: bool) -> bool:
                 if not supersede:
                     return False
                 os.kill(int(pid), signal.SIGTERM)
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        _await_lock(lock)
     site.lock = lock
     _sign(lock)
     return True
+
+
+def _await_lock(lock: int) -> None:
+    """A command of the last guard's may still be running."""
+    for _ in range(_LOCK_SECONDS * 10):
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.1)
+    raise Trouble(f"the last guard has not let go of its lock in {_LOCK_SECONDS} s")
 
 
 def _sign(lock: int) -> None:
@@ -68,7 +78,7 @@ def _begin(site: Site, episode: Episode) -> None:
     if old := site.episode():
         episode.loans = old.loans
         if not old.is_released:
-            episode.old_limit, episode.held_from, episode.was_standby = old.old_limit, old.held_from, old.was_standby
+            episode.old_limit, episode.was_standby = old.old_limit, old.was_standby
     episode.since, episode.deadline = int(time.time()), int(time.time()) + episode.timeout
     episode.guard_pid = os.getpid()
     guard = Guard(site, episode)
@@ -91,6 +101,7 @@ def _hook(site: Site) -> None:
     armed, old = site.settings.get("armed"), site.episode()
     view = site.look()
     if armed and view.nodes is None and view.own_state is None and not site.is_running():
+        site.check_yarn()
         _begin(
             site,
             Episode.of(
@@ -109,7 +120,7 @@ def _leave(site: Site, reason: str) -> None:
     guard = Guard(site, episode)
     if not guard.release(_LEAVE_SECONDS):
         _detach(guard)
-        raise Trouble(f"safe mode could not be left in {_LEAVE_SECONDS} s, and the guard keeps trying; see its log")
+        raise Trouble(f"the guard has to keep trying: {episode.trouble or 'no ResourceManager is active'}")
 
 
 def main(arguments: Sequence[str]) -> int:

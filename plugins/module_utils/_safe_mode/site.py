@@ -94,7 +94,8 @@ class Site:
             return
 
     def _shell(self, body: str, given: bytes = b"") -> subprocess.CompletedProcess[bytes]:
-        script = command(".", self.directory / "bin/safe-mode.sh") + body
+        # The outer shell keeps the lock, which must not reach the daemon's user.
+        script = f"(\n{command('.', self.directory / 'bin/safe-mode.sh')}{body}\n) {self.lock or 9}>&-\nexit $?"
         inherited = () if self.lock is None else (self.lock,)
         return subprocess.run(["/bin/sh", "-c", script], input=given, capture_output=True, pass_fds=inherited)
 
@@ -138,6 +139,10 @@ class Site:
         """Hadoop wants every resource each time. With a timeout it would kill containers."""
         words = [f"{name}={amount}{node.units.get(name, '')}" for name, amount in {**node.total, **amounts}.items()]
         self._must(command("yarn", "rmadmin", "-updateNodeResource", node.id, ",".join(words)))
+
+    def check_yarn(self) -> None:
+        """A hold at the start needs no `yarn`, but its release does."""
+        self._must("yarn version")
 
     def refresh(self) -> None:
         self._must("yarn rmadmin -refreshQueues")

@@ -16,12 +16,11 @@ from .._hadoop.version import release_of
 from .._host.channel import Channel
 from .._host.resourcemanager import Master, ask_cluster, ha_state, identity, observe_master, started_on
 from .._host.safe_mode import read_safe_mode
-from .._host.transaction import Hooks
 from .._plan import settings
 from .._plan.settings import Wanted
 from .._plan.site_changes import SiteChanges, differing
 from .._rules.running import changed_settings
-from .master_restart import begin_command, plan_rm_restart, read_intent
+from .master_restart import plan_rm_restart, read_intent, safe_mode_hooks
 from .step import (
     Result,
     Step,
@@ -85,7 +84,7 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
         if step.restart and mode.armed:
             old_start = started_on(found, cluster["active"]) if cluster else None
             episode = Episode(RESTART, list(mode.armed.threshold), mode.armed.timeout, "configure", old_start=old_start)
-            step.hooks, facts["under_safe_mode"] = Hooks(while_stopped=begin_command(options, episode)), True
+            step.hooks, facts["under_safe_mode"] = safe_mode_hooks(options, episode, is_up=bool(cluster)), True
     return carry_out(run, step, options, dry_run=dry_run)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from ...module_utils._cluster.http import entries
@@ -14,11 +14,13 @@ from .._hadoop import keys
 from .._hadoop.configuration import Configuration
 from .._host.documents import read_document
 from .._host.resourcemanager import Master, ask, ha_state, identity
-from .._host.transaction import Restart, intent_path
+from .._host.transaction import Hooks, Restart, intent_path
 from .._plan.guard_files import guard_command
 from .._plan.site_changes import differing
 from .step import commands, loaded, rm_variables
 
+# Harmless, and only for an admin. Without rmadmin a hold could not be lifted.
+TRY_RMADMIN = "yarn rmadmin -refreshUserToGroupsMappings"
 _RECOVERY = (keys.RM_RECOVERY, keys.RM_WORK_PRESERVING, keys.RM_STORE)
 _FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
 
@@ -58,9 +60,12 @@ def plan_rm_restart(
     return Restart(*commands(found, options), variables, {"was_active": was_active})
 
 
-def begin_command(options: Mapping[str, Any], episode: Episode) -> str:
-    """For a transaction, whose lock the guard must not inherit."""
-    return f"{command(*guard_command(options, 'begin', json.dumps(asdict(episode)))).strip()} 2>&1 9>&-"
+def safe_mode_hooks(options: Mapping[str, Any], episode: Episode, *, is_up: bool, in_store: bool = False) -> Hooks:
+    # The guard must not inherit the transaction's lock.
+    begin = f"{command(*guard_command(options, 'begin', json.dumps(asdict(episode)))).strip()} 2>&1 9>&-"
+    hooks = Hooks(prepare=TRY_RMADMIN if is_up else "yarn version")
+    # A store takes the hold only from a running daemon.
+    return replace(hooks, glance=begin) if in_store else replace(hooks, while_stopped=begin)
 
 
 def _preserves_work(master: Master, before: Configuration, after: Configuration) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import stat
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -32,7 +33,7 @@ from .._plan.settings import Wanted
 from .._plan.site_changes import SiteChanges
 from .._plan.threshold_text import parse_threshold
 from .._report.safe_mode import described
-from .master_restart import begin_command, plan_rm_restart
+from .master_restart import TRY_RMADMIN, plan_rm_restart, safe_mode_hooks
 from .step import Result, Step, carry_out, loaded, manages_files, own_changes, would_not_start
 
 _WAIT = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
@@ -110,6 +111,11 @@ class SafeModeHost:
         content = self.found.user.read_file(self.file)
         if not isinstance(content, bytes):
             raise unreadable(self.file, content)
+        info = self.found.user.paths_in(self.found.user.run(command("section", "paths", "inspect", self.file)))[
+            self.file
+        ]
+        if not (info.mode or 0) & stat.S_IWUSR:
+            raise ConfigError("the scheduler's file is read-only", "Let its owner write it.", Place(self.file))
         try:
             held = hold.with_hold(self.scheduler, content)
         except ValueError as error:
@@ -231,9 +237,10 @@ class SafeModeHost:
         self._install(step, self.mode.armed)
         episode = self._episode(RESTART, {"started": step.facts["started"], **before})
         step.restart, step.facts["old_limit"] = planned, episode.old_limit
-        begin = begin_command(self.options, episode)
-        step.hooks = Hooks(glance=begin) if self.scheduler == hold.MUTABLE else Hooks(while_stopped=begin)
-        if (wait := self._wait_ms()) < self.options["safe_mode_startup_wait"] * 1000:
+        step.hooks = safe_mode_hooks(
+            self.options, episode, is_up=bool(self.cluster), in_store=self.scheduler == hold.MUTABLE
+        )
+        if not self.mode.armed and (wait := self._wait_ms()) < self.options["safe_mode_startup_wait"] * 1000:
             step.warnings.append(
                 f"the start-up wait is {wait // 1000} s; if the first node registers later than that, requests are "
                 "refused for the few seconds that the loan takes. Arming makes it longer"
@@ -251,6 +258,7 @@ class SafeModeHost:
             armed = replace(armed, wait=str(wanted), old_wait=armed.old_wait if is_ours else self.config.raw(_WAIT))
             self._set_wait(step, armed.wait)
         self._install(step, armed)
+        step.hooks = Hooks(prepare=TRY_RMADMIN if self.cluster else "yarn version")
         step.changes += self._own(units := guard_files.units(self.found, self.options))
         if not units:
             hook = command(*guard_files.guard_command(self.options, "hook")).strip()
@@ -291,11 +299,11 @@ def change_safe_mode(
     if result["changed"] and not dry_run:
         host = SafeModeHost(run, options, by)
     result["safe_mode"] = host.status()
-    if options["safe_mode"] == "get" and host.mode.is_abandoned and not options["plan_only"]:
-        result |= {
-            "failed": True,
-            "msg": "A hold or a loan has no live guard, so it stays until gpufleet_safe_mode=leave.",
-        }
+    if options["safe_mode"] == "get" and not options["plan_only"]:
+        if host.mode.is_abandoned:
+            return result | {"failed": True, "msg": "A hold or a loan has no live guard; run gpufleet_safe_mode=leave."}
+        if host.mode.is_stuck:
+            return result | {"failed": True, "msg": "Safe mode should have ended, and its guard cannot end it."}
     return result
 
 
@@ -312,11 +320,10 @@ def await_safe_mode(
         is_held = now["on"] and host.state != "STANDBY"
         if now["progress"] is not None and not is_held and all(part["met"] for part in now["progress"]):
             return {"safe_mode": now}
-        # A guard that is at work has its own deadline, and needs a moment to release.
-        patience = host.timeout + (
-            _RELEASE_SECONDS if is_held and now["guard"] and not options["safe_mode_timeout"] else 0
-        )
-        if time.time() - began >= patience:
+        # A guard whose own time is up needs a moment to release.
+        episode = host.mode.episode
+        is_ending = is_held and now["guard"] and episode and episode.deadline <= host.found.now
+        if time.time() - began >= host.timeout + (_RELEASE_SECONDS if is_ending else 0):
             why = "; ".join(lines) if host.cluster else "no ResourceManager is active"
             return {
                 "safe_mode": now,

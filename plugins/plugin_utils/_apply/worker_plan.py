@@ -10,7 +10,7 @@ from ...module_utils._shell import command
 from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST, DaemonFiles
-from .._hadoop.files import Absence
+from .._hadoop.files import Absence, ConfigUnknown
 from .._hadoop.nodemanager_start import predict_start
 from .._hadoop.problem import Problem
 from .._hadoop.startup import Startup
@@ -72,8 +72,11 @@ class WorkerPlan:
         evidence, executor_file = inspect_files(self.found, files, self.options, self.worker.evidence)
         if cgroup_root and gpus:
             program = executor.program_path(after, files.yarn_home, files.cwd)
+            if program is None:
+                message = "the NodeManager is stopped, so where its container-executor is cannot be told"
+                raise ConfigUnknown(message, f"Start it, or set {keys.EXECUTOR_PATH} in gpufleet_properties.")
             values = executor_changes.gpu_values(cgroup_root, settings.plain_hierarchy(after))
-            change, group = executor_changes.plan(executor_file, evidence.path(program or ""), values, gpus.devices)
+            change, group = executor_changes.plan(executor_file, evidence.path(program), values, gpus.devices)
             step.changes += [change] if change else []
             if group and after.trimmed(keys.EXECUTOR_GROUP) != group:
                 self.site.apply([Wanted(keys.EXECUTOR_GROUP, group)])
@@ -139,7 +142,9 @@ class WorkerPlan:
     def _state_changes(self, record: Record, gpus: GpuChoice | None, phase: Phase) -> list[FileChange]:
         """The record goes first, so that a later run knows what was meant. Without `gpus`, a boot lists as before."""
         revision = self.record.revision if self.record else 0
-        self.new_record = replace(record, revision=revision + (record.marks != self.situation.marks))
+        self.new_record = replace(
+            record, revision=revision + (record.marks != self.situation.marks), yarn_home=self.found.yarn_home
+        )
         contents = {self.places.record: self.new_record.encode()}
         if gpus:
             contents[self.places.offered_gpus] = "".join(f"{uuid}\n" for uuid in gpus.at_boot(record.marks)).encode()

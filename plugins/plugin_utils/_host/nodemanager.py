@@ -52,6 +52,8 @@ class Worker:
 
 def observe_worker(run: Run, options: Mapping[str, Any], *, with_gpus: bool) -> Worker:
     found = survey(run, NODEMANAGER, options, also=[GPU_LIST, *(f"{options['state_dir']}/{name}" for name in _OURS)])
+    if found.choice.daemon is None:
+        found = replace(found, yarn_home=_recorded_home(found, options["state_dir"]) or found.yarn_home)
     missing = found.missing_configuration()
     files = None if missing else found.load_files()
 
@@ -100,6 +102,16 @@ def observe_worker(run: Run, options: Mapping[str, Any], *, with_gpus: bool) -> 
         client_files=_client_files(found, options.get("client_conf_dir")) if with_gpus else None,
         gpus=read_snapshot(sections) if with_gpus else None,
     )
+
+
+def _recorded_home(found: Survey, state_dir: str) -> str | None:
+    path = f"{state_dir}/{record.NAME}"
+    try:
+        kept = record.read_record(path, found.user.read_file(path))
+    except ConfigError:
+        # Whoever needs the rest of it meets the same error, and reports it.
+        return None
+    return kept.yarn_home if kept else None
 
 
 def inspect_files(

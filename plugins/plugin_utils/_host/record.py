@@ -83,6 +83,8 @@ class Record:
     marks: Marks = NO_MARKS
     # Counts the changes of `marks`, so that the ledger can tell the newer of two reports.
     revision: int = 0
+    # Only a running daemon tells it, and a drained one is configured while it is stopped.
+    yarn_home: str | None = None
 
     def encode(self) -> bytes:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode() + b"\n"

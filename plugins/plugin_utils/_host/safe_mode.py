@@ -12,7 +12,7 @@ from ...module_utils._cluster.http import entries, number, text
 from ...module_utils._safe_mode import episode as files
 from ...module_utils._safe_mode import hold, loan
 from ...module_utils._safe_mode.episode import Episode
-from ...module_utils._safe_mode.threshold import Need, progress
+from ...module_utils._safe_mode.threshold import Need, largest_request, progress
 from ...module_utils._shell import command
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration
@@ -23,6 +23,7 @@ from .resourcemanager import ask
 from .survey import Survey
 
 RECORDS = (files.SETTINGS, files.STATE, files.FLEET)
+_RELEASE_SECONDS = 90
 STORE = "yarn.scheduler.configuration.store.class"
 
 
@@ -69,6 +70,7 @@ class SafeMode:
     last: Mapping[str, Any] | None
     file_has_hold: bool
     has_guard: bool
+    now: int
 
     @property
     def armed(self) -> Armed | None:
@@ -81,6 +83,14 @@ class SafeMode:
     @property
     def loans(self) -> list[loan.Loan]:
         return self.episode.loans if self.episode else []
+
+    @property
+    def is_stuck(self) -> bool:
+        """Its guard lives, and should have ended it."""
+        episode = self.episode
+        if not (episode and self.has_guard):
+            return False
+        return bool(episode.leaving and episode.trouble) or self.now > episode.deadline + _RELEASE_SECONDS
 
     @property
     def is_abandoned(self) -> bool:
@@ -121,7 +131,13 @@ def read_safe_mode(found: Survey, config: Configuration, state_dir: str) -> Safe
         has_guard = found.user.run(look)["guard"].status == 0
     fleet = read_as(KnownFleet, fleet_path, read(fleet_path)) or KnownFleet()
     return SafeMode(
-        read_as(Settings, settings_path, read(settings_path)), fleet, episode, state.get("last"), has_hold, has_guard
+        read_as(Settings, settings_path, read(settings_path)),
+        fleet,
+        episode,
+        state.get("last"),
+        has_hold,
+        has_guard,
+        found.now,
     )
 
 
@@ -137,7 +153,12 @@ def status(
     threshold = asked or (episode.threshold if episode else mode.armed.threshold if mode.armed else ())
     is_measured = bool(active_url and (threshold or mode.is_on))
     nodes = read_nodes(found, active_url or "") if is_measured else []
-    running = loan.running_sizes(nodes, mode.loans)
+    of_peer = (
+        loan.peers_loans(nodes, largest_request(episode.threshold, mode.fleet.sizes), mode.fleet.sizes)
+        if episode
+        else []
+    )
+    running = loan.running_sizes(nodes, [*mode.loans, *of_peer])
     sizes = mode.fleet.sizes | {
         node.host: None for node in nodes if node.host not in mode.fleet.nodes and node.state != "DECOMMISSIONED"
     }
@@ -151,6 +172,7 @@ def status(
         "by": episode and episode.by,
         "since": episode and timestamp(episode.since),
         "deadline": episode and timestamp(episode.deadline),
+        "trouble": episode and episode.trouble,
         "progress": [asdict(part) | {"met": part.is_met} for part in parts] if active_url else None,
         "missing_nodes": sorted(names[host] for host in sizes if host not in running) if is_measured else None,
         "parked": _accepted(found, active_url) if active_url and mode.is_on else None,

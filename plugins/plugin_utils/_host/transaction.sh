@@ -112,7 +112,7 @@ yarn() {
     # shellcheck disable=SC2086
     timeout "$seconds" $user_runner env "HADOOP_CONF_DIR=$conf_dir" ${java_home:+"JAVA_HOME=$java_home"} \
         sh -c "$yarn_command \"\$@\"" yarn "$@" </dev/null >"$work/yarn.log" 2>&1 9>&- ||
-        { echo "yarn $* failed: $(grep -v '^[[:space:]]at ' "$work/yarn.log" | tail -n 2)"; return 1; }
+        { echo "yarn $* failed: $(grep -vE '^[[:space:]]+(at |[.]{3} )' "$work/yarn.log" | tail -n 2)"; return 1; }
 }
 
 # rm_get PATH: from whichever ResourceManager is active. A standby's redirect gives no JSON.

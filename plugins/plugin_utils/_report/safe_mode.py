@@ -19,6 +19,8 @@ def described(status: Mapping[str, Any]) -> Iterator[str]:
     elif status["last_left"]:
         state += f"; it ended at {status['last_left']['time']}, because {status['last_left']['reason']}"
     yield state
+    if status["trouble"]:
+        yield f"the guard's last trouble: {status['trouble']}"
     if status["parked"] is not None:
         yield f"parked jobs: {status['parked']}"
     for part in status["progress"] or ():

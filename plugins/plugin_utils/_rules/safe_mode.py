@@ -27,12 +27,25 @@ def _abandoned(mode: SafeMode) -> Iterator[Found]:
 
 
 @RULES.add(
+    "safe-mode-stuck",
+    ERROR,
+    HOST,
+    consequence="New jobs stay parked past the timeout, or a node may return with its loan.",
+    fix="Mend what the guard complains of; it keeps trying.",
+)
+def _stuck(mode: SafeMode) -> Iterator[Found]:
+    """Safe mode should have ended, and its guard cannot end it."""
+    if mode.is_stuck and mode.episode:
+        yield Found(excerpt(f"safe mode cannot be left: {mode.episode.trouble or 'no ResourceManager is active'}", 400))
+
+
+@RULES.add(
     "safe-mode-on",
     WARNING,
     HOST,
     consequence="New jobs are accepted, and do not start.",
     fix="Bring the missing nodes up, wait for the timeout, or leave safe mode.",
-    explained_by=("safe-mode-abandoned",),
+    explained_by=("safe-mode-abandoned", "safe-mode-stuck"),
 )
 def _on(mode: SafeMode) -> Iterator[Found]:
     """A ResourceManager is in safe mode."""

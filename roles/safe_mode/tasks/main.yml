@@ -50,4 +50,7 @@
   ansible.builtin.fail:
     msg: "{{ __safe_mode_complaints }}"
   run_once: true
-  when: __safe_mode_others | length > 0 and __safe_mode_verb != 'wait'
+  # Only the active one's host knows whether jobs are parked.
+  when: >-
+    __safe_mode_others | length > 0
+    and (__safe_mode_verb != 'wait' or gpufleet_safe_mode_result.results[-1].safe_mode.ha_state != 'ACTIVE')

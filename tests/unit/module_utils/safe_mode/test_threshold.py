@@ -127,6 +127,10 @@ def test_a_loan_covers_the_largest_node_and_is_never_counted():
             Node(n.id, n.host, n.state, n.total | (loan.lent if loan and loan.host == n.host else {}), {})
             for n in nodes
         ]
-        assert (largest(node.total for node in lent), new_loan(lent, wanted)) == (wanted, None)
+        assert (new_loan(lent, wanted), peers_loans([Node("h0", "h0", "RUNNING", wanted, {})], wanted, fleet)) == (
+            None,
+            [],
+        )
+        assert all(largest(node.total for node in lent)[name] >= amount for name, amount in wanted.items())
         assert (running_sizes(lent, loans), peers_loans(lent, wanted, fleet)) == (up, loans)
         assert all(each.is_void(nodes) and not each.is_void(lent) and not each.is_void([]) for each in loans)

@@ -356,3 +356,13 @@ def test_the_installed_scripts_pass_shellcheck(worker):
     checked = subprocess.run(command, capture_output=True, text=True)
 
     assert checked.returncode == 0, checked.stdout
+
+
+def test_isolation_is_not_turned_on_with_an_executor_that_cannot_be_found(worker):
+    worker.set({f"{NM}.container-executor.class": None, f"{NM}.linux-container-executor.path": None})
+    before = files(worker)
+
+    with pytest.raises(ConfigError, match="where its container-executor is cannot be told"):
+        local.configure(worker)
+
+    assert files(worker) == before

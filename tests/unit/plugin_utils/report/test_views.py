@@ -41,11 +41,11 @@ def page(host):
     return render_page(fleet_report(Fleet({"<b>": local.audit(host.apply(), expected_gpus=5)}, {}, None)))
 
 
-def test_the_page_maps_each_gpu_by_verdict(page):
+def test_the_page_maps_each_gpu_by_verdict(page, host):
     cells = [attributes["class"] for tag, attributes in Tags(page).found if tag == "i" and "title" in attributes]
 
     assert cells == ["gpu ok", "gpu failed", "gpu ok", "gpu ok", "gpu missing"]
-    assert "restart the NodeManager" in page
+    assert f"gpufleet_gpus={host.gpus[1].uuid}" in page
 
 
 def test_the_page_loads_nothing_and_a_hosts_text_makes_no_markup(page):

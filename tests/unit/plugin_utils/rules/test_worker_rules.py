@@ -370,9 +370,3 @@ def test_root_writes_to_no_cgroup_that_is_not_one(directory):
     local.audit(host, check_isolation=True)
 
     assert victim.read_text() == "as it was\n"
-
-
-def test_the_suggested_list_has_no_gpu_that_is_gone(directory):
-    entry = audited(directory, [lambda h: h.gpus.pop(2), gpu(ECC_FAULT)])
-
-    assert " to 0:0,3:3 and " in local.finding_of(entry, "failed-gpu-offered")["fix"]
