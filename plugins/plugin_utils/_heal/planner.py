@@ -185,11 +185,15 @@ class _Granting:
     ) -> str | None:
         cluster, entry = self.books.cluster, self.books.entries[host]
         state, is_return = cluster.state_of(host), wish.rank >= Rank.GPU_RETURN
+        if (
+            (wish.order.relist or wish.order.mark_unhealthy)
+            and sweep.is_running
+            and (state or "").startswith("DECOMMISSION")
+        ):
+            return "the node is draining"
         if wish.order.relist:
             if order.drain or order.mark_unhealthy:
                 return "the whole node is being taken out"
-            if sweep.is_running and (state or "").startswith("DECOMMISSION"):
-                return "the node is draining, and is not restarted"
             if reason := sweep.list_obstacle or (sweep.restart_obstacle if wish.restarts else None):
                 return reason
         if is_return and (order.withdraw or order.whole or is_blocked):

@@ -1,0 +1,77 @@
+"""What a sweep makes of a host, through the real probe."""
+
+import pytest
+
+from plugins.action import _sweep
+from plugins.plugin_utils._apply.sweep import sweep_node
+from plugins.plugin_utils._heal.sweep import STUCK
+from plugins.plugin_utils._host.memory import Cure
+from tests.lab import local
+from tests.lab.gpus import ECC_FAULT
+from tests.lab.setups import Worker
+
+SLOWED = {"clocks_event_reasons/clocks_event_reason_hw_slowdown": "Active"}
+
+
+@pytest.fixture
+def worker(directory):
+    host = Worker(directory)
+    yield host
+    host.release()
+
+
+def sweep(host, run=None, **options):
+    return sweep_node(run or local.shell_of(host.apply()), local.options_for(_sweep.ActionModule.spec, host, **options))
+
+
+def symptoms(found, gpu):
+    return {each.name: each for each in next(each for each in found.gpus if each.uuid == gpu.uuid).symptoms}
+
+
+def test_a_healthy_host_is_quiet_and_costs_no_more_round_trips_than_its_audit(worker):
+    auditing, sweeping = local.shell_of(worker), local.shell_of(worker)
+    local.audit(worker, auditing)
+
+    assert (sweep(worker, sweeping).is_quiet, sweeping.round_trips) == (True, auditing.round_trips)
+
+
+def test_application_xids_never_count_and_degraded_is_only_reported(worker):
+    for program in "abc":
+        worker.log_xid(0, 31, f"pid=1, name={program}, Ch 0")
+    worker.log_xid(1, 94)
+
+    found = sweep(worker)
+
+    assert (found.is_quiet, len(found.remarks)) == (True, 2)
+
+
+def test_each_fault_has_its_cure(worker):
+    worker.gpus[0].values = ECC_FAULT
+    worker.gpus[1].values = {"remapped_rows/remapped_row_failure": "Yes"}
+    worker.gpus[2].values = SLOWED
+    worker.log_xid(3, 79, "GPU has fallen off the bus.")
+
+    found = sweep(worker)
+
+    cures = [{each.cure for each in symptoms(found, gpu).values()} for gpu in worker.gpus]
+    assert cures == [{Cure.RESET}, {Cure.REPLACEMENT}, {Cure.NOTHING}, set()]
+    assert symptoms(found, worker.gpus[2])["hardware-slowdown"].comes_and_goes
+    assert [(each.name, each.cure) for each in found.symptoms] == [("xid-79", Cure.REBOOT)]
+    assert symptoms(sweep(worker, signal_verdicts={"hardware-slowdown": "degraded"}), worker.gpus[2]) == {}
+
+
+def test_a_missing_driver_must_last_only_just_after_a_boot(worker):
+    worker.driver_fault = "not-loaded"
+    late = sweep(worker)
+    worker.write("proc/uptime", "30.00 60.00\n")
+
+    assert [each.comes_and_goes for each in (*late.symptoms, *sweep(worker).symptoms)] == [False, True]
+
+
+def test_a_probe_that_hangs_is_known_again_by_its_pid(worker):
+    worker.hang()
+
+    first, second, third = (sweep(worker, probe_timeout=1) for _ in range(3))
+
+    assert [(each.name, each.pids) for each in first.symptoms] == [(STUCK, ())]
+    assert (bool(second.symptoms[0].pids), second.symptoms, third.is_readable) == (True, third.symptoms, False)
