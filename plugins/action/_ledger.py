@@ -12,6 +12,8 @@ _OWN: Spec = {
     "step": {"type": "str", "choices": ["read", "lock", "write", "wait", "metrics"], "required": True},
     "run": {"type": "str"},
     "write": {"type": "str"},
+    "until": {"type": "float", "default": 0},
+    "must_end": {"type": "bool", "default": False},
     "abandon": {"type": "bool", "default": False},
     "hosts": {"type": "list", "elements": "str", "default": []},
 }
@@ -19,7 +21,7 @@ _OWN: Spec = {
 
 class ActionModule(FleetAction):
     spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG | _OWN
-    spec |= {"drain_wait": {"type": "int", "default": 0}, "metrics_dir": {"type": "str"}}
+    spec |= {"metrics_dir": {"type": "str"}}
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
@@ -44,7 +46,7 @@ class ActionModule(FleetAction):
         draining = await_drains(
             self.channel(options), options, options["hosts"], lambda text: self.show([(text, None)])
         )
-        if draining and options["drain_wait"]:
-            return failed(f"The drain goes on after {options['drain_wait']} s; run again to see its end.")
+        if draining and options["must_end"]:
+            return failed("The drain goes on after gpufleet_drain_wait; run again to see its end.")
         self.show([("The drain goes on; run again to see its end" if draining else "The drain has ended", None)])
         return {"draining": draining}

@@ -21,6 +21,7 @@ class ActionModule(FleetAction):
     spec |= {
         "target": {"type": "list", "elements": "str"},
         "drain_deadline": {"type": "int"},
+        "drain_wait": {"type": "int", "default": 0},
         "empty_nodes": {"type": "bool", "default": False},
     }
     task_only = frozenset(_OWN)

@@ -4,11 +4,15 @@ from typing import Any
 
 from ..module_utils._options import DRIVER_WAIT, MANAGE_CONFIG, NM_RESTART, REQUEST, OptionError, Spec
 from ..plugin_utils._action import ChangingAction, Result
+from ..plugin_utils._apply.drain_end import end_drain
 from ..plugin_utils._apply.run_state import who
 from ..plugin_utils._apply.service import service_node
 
 _OWN: Spec = {
-    "action": {"type": "str", "choices": ["fence", "drain", "mark_unhealthy", "restore", "forget", "report"]},
+    "action": {
+        "type": "str",
+        "choices": ["fence", "drain", "mark_unhealthy", "restore", "forget", "report", "end_drain"],
+    },
     "gpus": {"type": "list", "elements": "str"},
     "restore": {
         "type": "list",
@@ -19,16 +23,22 @@ _OWN: Spec = {
     "end_holder": {"type": "bool", "default": False},
     "start_stopped": {"type": "bool", "default": False},
     "order": {"type": "str"},
+    "until": {"type": "float"},
     "plan_only": {"type": "bool", "default": False},
 }
 
 
 class ActionModule(ChangingAction):
     spec = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | REQUEST | _OWN
-    task_only = frozenset({"action", "order", "plan_only"})
+    task_only = frozenset({"action", "order", "until", "plan_only"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         action = options["action"]
+        if action == "end_drain":
+            name = self._task.delegate_to or task_vars["inventory_hostname"]
+            return end_drain(
+                self.channel(options), options, lambda text: self.show([(f"{name}: {text}", None)]), dry_run=dry_run
+            )
         if not (options["order"] or options["plan_only"]):
             if action in (None, "drain"):
                 raise OptionError("give an action; a drain needs the ResourceManagers' hosts, so use the role for it")

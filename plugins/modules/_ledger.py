@@ -29,10 +29,14 @@ options:
     type: list
     elements: str
     default: []
-  drain_wait:
-    description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
-    type: int
+  until:
+    description: When to stop watching them.
+    type: float
     default: 0
+  must_end:
+    description: Fail if they are still draining then.
+    type: bool
+    default: false
   metrics_dir:
     description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile one.
     type: str

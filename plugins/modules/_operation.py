@@ -26,6 +26,10 @@ options:
   drain_deadline:
     description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
     type: int
+  drain_wait:
+    description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
+    type: int
+    default: 0
   empty_nodes:
     description: Let C(configure) drain a node whose restart would kill its containers, and restart it in a later run.
     type: bool

@@ -12,9 +12,9 @@ description:
   - Alone it takes something out only with O(force), and the ledger learns of it when a role next sees the node.
 options:
   action:
-    description: What to do. V(drain) and V(report) change nothing on the worker, and serve the roles' plans.
+    description: What to do. V(drain), V(report) and V(end_drain) are for the roles alone.
     type: str
-    choices: [fence, drain, mark_unhealthy, restore, forget, report]
+    choices: [fence, drain, mark_unhealthy, restore, forget, report, end_drain]
   gpus:
     description: The GPUs to fence, restore or forget, by UUID, index or bus id. V(all) withdraws every GPU of the node.
     type: list
@@ -28,6 +28,9 @@ options:
   order:
     description: For the roles alone, which pass what the ledger has granted.
     type: str
+  until:
+    description: For the roles alone, which pass when to stop watching a drain.
+    type: float
 extends_documentation_fragment:
   - gpufleet.yarn._options.changing
   - gpufleet.yarn._options.host

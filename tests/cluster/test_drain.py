@@ -35,6 +35,8 @@ def test_a_drain_lets_work_finish_and_keeps_what_others_wrote():
         first, second = cluster.nodemanagers
         active = cluster.active_rm()
         jobs = [cluster.submit(gpus=1, on=host).wait_running() for host in (first, second)]
+        # Hadoop alone would never end the drain of a node that has restarted under a job.
+        first.restart()
         active.rmadmin("-updateNodeResource", first.at_rm().id, "memory-mb=6000Mi,vcores=12,yarn.io/gpu=3")
         by_hand = f"# ticket 7\r\nold-host\r\n{second.address}".encode()
         for rm in cluster.resourcemanagers:
@@ -147,6 +149,7 @@ class TestTwoNodes:
         assert (patient.at_rm().state, hurried.at_rm().state) == ("DECOMMISSIONING", "DECOMMISSIONED")
         wait_for(lambda: not doomed.containers()[0].is_alive(), "the end of its container")
         assert kept.release().wait() == "SUCCEEDED"
+        wait_for(lambda: not (first.pid or second.pid), "both NodeManagers to exit")
         assert "Out of service in the cluster: 4 working GPUs" in play_honestly(cluster, "forget", target=hurried.name)
 
 

@@ -190,11 +190,11 @@ def await_drains(
             )
         return list(draining)
 
-    _watch(look, options["drain_wait"], 2)
+    _watch(look, options["until"] - time.time(), 2)
     return draining
 
 
-def _watch(look: Callable[[], list[Any]], seconds: int, pause: float) -> list[Any]:
+def _watch(look: Callable[[], list[Any]], seconds: float, pause: float) -> list[Any]:
     deadline = time.monotonic() + seconds
     while (left := look()) and time.monotonic() < deadline:
         time.sleep(pause)

@@ -64,7 +64,9 @@ def with_orders(result: Result, decision: Decision, options: Mapping[str, Any]) 
     }
     return result | {
         "orders": orders,
-        "draining": [grant.host for grant in decision.grants.values() if grant.order.drain],
+        "draining": {name: grant.host for name, grant in decision.grants.items() if grant.order.drain},
+        "waits": bool(options.get("drain_wait")),
+        "until": time.time() + (options.get("drain_wait") or 0),
     }
 
 
@@ -127,7 +129,7 @@ def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:
     except Refusal:
         if options["empty_nodes"]:
             raise
-        return {"emptied": {}, "uses_ledger": False}
+        return {"emptied": {}, "emptying": [], "uses_ledger": False}
     if lenders := [host for view in cluster.masters.values() for host in view.lenders]:
         raise Refusal(
             f"{lenders[0]} has safe mode's loan, which a restart would keep; wait for safe mode to end, or leave it"
@@ -136,6 +138,9 @@ def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:
     ours = any(entry.drain and entry.drain.mark.owner == CONFIGURE for entry in cluster.ledger.nodes.values())
     return result | {
         "emptied": {name: pack(order) for name, order in emptied.items()},
+        "emptying": [
+            name for name in emptying.still_draining(cluster) if name in state.variables["ansible_play_hosts_all"]
+        ],
         "uses_ledger": ours or options["empty_nodes"],
     }
 

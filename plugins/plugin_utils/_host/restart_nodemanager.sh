@@ -91,6 +91,22 @@ await_our_mark() {
 
 await_no_mark() { until_true lacks_our_mark >/dev/null || { echo "the ResourceManager still shows the mark"; return 1; }; }
 
+has_left() { record=$(rm_get "nodes/$node_id") && [ "$(printf %s "$record" | json_value state)" != DECOMMISSIONING ]; }
+
+# A drain that is not stuck ends within a few heartbeats.
+drains_for_nothing() {
+    for _ in 1 2 3 4 5; do
+        sleep 1
+        ! has_left && [ -n "$record" ] || return
+    done
+    applications=$(nm_get apps) && ! printf %s "$applications" | grep -qE '"state":"(NEW|INITING|RUNNING)"'
+}
+
+register_again() {
+    stop_daemon || { echo "the NodeManager does not stop"; return 1; }
+    has_left || { run_command "$start_command"; until_true has_left; }
+}
+
 # can_use RIGHT PATH
 can_use() { as_user test "-$1" "$2" || { echo "the daemon's user fails 'test -$1 $2'"; return 1; }; }
 

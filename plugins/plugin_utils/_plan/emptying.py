@@ -24,6 +24,14 @@ def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, Or
     }
 
 
+def still_draining(cluster: ClusterState) -> list[str]:
+    return [
+        entry.name
+        for host, entry in cluster.ledger.nodes.items()
+        if entry.drain and entry.drain.mark.owner == CONFIGURE and cluster.state_of(host) == "DECOMMISSIONING"
+    ]
+
+
 def readmit(books: Books, names: Collection[str]) -> None:
     for name, order in emptied_nodes(books.cluster, names).items():
         books.grant(name, str(books.host_of(name, ())), order)

@@ -38,6 +38,11 @@ argument_specs:
       gpufleet_drain_deadline:
         description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
         type: int
+      gpufleet_drain_wait:
+        description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns
+          at once.
+        type: int
+        default: 0
       gpufleet_driver_wait:
         description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the
           rest.

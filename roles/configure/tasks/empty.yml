@@ -2,6 +2,13 @@
 - name: Drain the workers that wait to be empty
   when: __service_run.uses_ledger
   block:
+    - name: End the drains that wait for nothing  # noqa: run-once[task]
+      gpufleet.yarn.node_service:
+        action: end_drain
+      loop: "{{ __service_run.emptying }}"
+      delegate_to: "{{ item }}"
+      run_once: true
+
     - name: Claim
       ansible.builtin.import_role:
         name: gpufleet.yarn._service

@@ -19,11 +19,6 @@ argument_specs:
       gpufleet_conf_dir:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
-      gpufleet_drain_wait:
-        description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns
-          at once.
-        type: int
-        default: 0
       gpufleet_driver_wait:
         description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the
           rest.
