@@ -179,7 +179,11 @@ class TestTwoNodes:
         node.write(node.conf_dir / "yarn-site.xml", site)
         node.restart()
         assert (node.at_rm().gpus, rules(cluster, "error")) == (4, ["fence-undone"])
+        # It gets the fenced GPU and a healthy one, and its cgroup shows only the second.
+        job = cluster.submit(gpus=2, on=node).wait_running()
 
+        assert ("nobody can open" in heal(cluster), node.at_rm().gpus) == (True, 0)
+        job.release().wait()
         heal(cluster)
 
         assert (node.at_rm().gpus, rules(cluster, "error")) == (3, [])

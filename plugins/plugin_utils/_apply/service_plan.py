@@ -209,6 +209,10 @@ class ServicePlan(WorkerPlan):
             return look, "containers hold GPUs under pairs that are unknown"
         if held is None and (used or (not running and situation.is_busy)):
             return look, "it is unknown which container holds which GPU"
+        seen, open_to_all = sum(map(len, (held or {}).values())), self.worker.evidence.open_to_all
+        is_hidden = held is not None and open_to_all is not None and not listed <= open_to_all
+        if is_hidden and in_use is not None and (used > seen if running else seen):
+            return look, "it is unknown which container was given a GPU that nobody can open"
         if split and not may_end:
             return look, f"{', '.join(split)} holds a GPU that is to be out of service, and others that are not"
         if running and self.worker.startup.will_start is False and not situation.marks.waiting:

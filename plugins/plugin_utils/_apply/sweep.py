@@ -147,6 +147,11 @@ class _Sweeper:
         content = self.worker.survey.user.read_file(self.places.holders)
         saved = parse_holdings(content.decode("ascii", "replace") if isinstance(content, bytes) else "")
         listed = {device.minor for device in situation.devices_in_use}
+        if running.assigned and not listed <= self.worker.evidence.open_to_all:
+            # A listed GPU that nobody can open shows no holder.
+            seen = sum(len(minors & listed) for minors in running.openable.values())
+            if len(running.assigned) > seen:
+                return None
         uuids = {each.gpu.minor: each.gpu.uuid for each in self.health.gpus}
         held = (minors & listed | saved.get(name, frozenset()) for name, minors in running.openable.items())
         return tuple(tuple(uuids.get(minor) or "" for minor in sorted(minors)) for minors in held if minors)

@@ -53,6 +53,15 @@ await_launches() {
     done
 }
 
+# hides_holders HIERARCHY LISTED: a listed GPU that is gone, or denied since a rewrite undid its fence, shows no holder.
+hides_holders() {
+    opened=$(open_in "$1" .)
+    for minor in $2; do
+        case "$opened " in *" $minor "*) ;; *) return 0 ;; esac
+    done
+    return 1
+}
+
 # may_relist HIERARCHY SAVED LISTED KEPT MAY-END [stopped]: Hadoop recovers a container's GPUs only up to the first
 # that is off its list, and hands the rest out again. LISTED is ? if the pairs in use are unknown.
 may_relist() {
@@ -72,6 +81,10 @@ may_relist() {
     off=$(echo "$holders" | sort_holders "$4" | sed -n 's/^off //p')
     # The ResourceManager has not heard of those that ended during the stop.
     ended=$(holdings "$1" "$2" "$3" ended | gpus_in)
+    if hides_holders "$1" "$3" && [ $((used - ended)) -gt "$(echo "$holders" | gpus_in)" ]; then
+        echo "it is unknown which container was given a GPU that nobody can open"
+        return 1
+    fi
     [ $((used - ended - off)) -le "$(echo "$4" | wc -w)" ] || { echo "more GPUs are allocated than would be left"; return 1; }
     for split in $(echo "$holders" | sort_holders "$4" | sed -n 's/^split //p'); do
         end_container "$1/$split" || return
