@@ -6,7 +6,7 @@ import time
 from tests.lab.operating import changed, play, running
 from tests.lab.yarn import Node
 
-ROUNDS = 5
+ROUNDS = 3
 # More NodeManagers than these would make the benchmark one of Java.
 RUNNING, STOPPED = 3, 21
 
@@ -16,12 +16,11 @@ def main():
         play(cluster, "heal", heal_enabled=True)
         for count in (RUNNING, RUNNING + STOPPED):
             seconds = {"audit": [], "heal": []}
+            limit = ",".join(host.name for host in cluster.nodemanagers[:count])
             for _ in range(ROUNDS):
                 for name, times in seconds.items():
                     began = time.monotonic()
-                    output = play(
-                        cluster, name, "--limit", f"nodemanagers[:{count - 1}]", heal_enabled=True, fail_on="never"
-                    )
+                    output = play(cluster, name, "--limit", limit, heal_enabled=True, fail_on="never")
                     times.append(time.monotonic() - began)
                     assert not changed(output), output
             audit, heal = map(statistics.median, seconds.values())
