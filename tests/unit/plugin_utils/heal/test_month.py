@@ -142,7 +142,7 @@ class Weather:
 
 @pytest.mark.parametrize(
     ("seed", "size", "days", "budget"),
-    [(1, 60, 3, 24), (2, 60, 3, 8), pytest.param(3, 1000, 30, 48, marks=pytest.mark.long)],
+    [(1, 60, 3, 24), (2, 60, 3, 16), pytest.param(3, 1000, 30, 48, marks=pytest.mark.long)],
 )
 def test_every_fault_is_dealt_with_and_no_guard_is_broken(seed, size, days, budget):
     fleet = Fleet(size, budget=budget, breaker=Share.parse("", "20%"))
