@@ -46,7 +46,7 @@ class FleetAction(ActionBase):
             result = self.perform(self._options(task_vars or {}), task_vars or {})
         # As results, since Ansible does not apply `failed_when` to an exception.
         except ConfigError as error:
-            result = failed(f"{error}. {error.fix.replace('`', '')}")
+            result = failed(error.with_fix)
         except Refusal as refusal:
             result = failed(f"Nothing was changed: {str(refusal).rstrip('.')}.")
         except (OptionError, ProbeError, ClusterUnavailable) as error:

@@ -11,7 +11,7 @@ from ...module_utils._shell import excerpt
 from .._heal.planner import Guards, Step, note_attempt, plan_heal, resume
 from .._heal.sweep import Sweep
 from .._host.documents import pack, unpack
-from .._host.record import OPERATOR, Mark, timestamp
+from .._host.record import operators_mark
 from .._plan.books import Books, Decision, Run
 from .._plan.budget import Share
 from .._report.heal import Report, heal_report
@@ -106,10 +106,8 @@ def flip_switch(state: RunState, options: Mapping[str, Any]) -> Result:
     def plan(books: Books) -> None:
         switch = books.switch
         if options["action"] == "pause_heal":
-            reason = excerpt(options["reason"] or "no reason was given", 300)
-            books.set_switch(
-                replace(switch, paused=switch.paused or Mark(OPERATOR, books.run.by, timestamp(books.now), reason))
-            )
+            mark = operators_mark(books.run.by, books.now, options["reason"])
+            books.set_switch(replace(switch, paused=switch.paused or mark))
             books.notes.append(("heal", "it is paused for the whole cluster"))
         else:
             resume(books)

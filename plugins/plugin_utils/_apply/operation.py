@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...module_utils._shell import excerpt
 from .._host.documents import pack, unpack
-from .._host.record import CONFIGURE, OPERATOR, Mark, timestamp
+from .._host.record import CONFIGURE, operators_mark
 from .._plan import emptying
 from .._plan.books import Books, Decision, Run
 from .._plan.budget import Share
@@ -77,9 +76,7 @@ def _requests(state: RunState, options: Mapping[str, Any], books: Books) -> Iter
         if "order" in plan:
             yield name, Request(unpack(Order, plan["order"]), report_in(plan), changes=plan["would_change"])
         elif plan.get("unreachable") and options["action"] == "drain":
-            mark = Mark(
-                OPERATOR, books.run.by, timestamp(books.now), excerpt(options["reason"] or "no reason was given", 300)
-            )
+            mark = operators_mark(books.run.by, books.now, options["reason"])
             address = str(state.variables["hostvars"][name].get("ansible_host", name))
             yield name, Request(Order(drain=mark), None, address)
         else:

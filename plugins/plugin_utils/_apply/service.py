@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._options import OptionError
-from ...module_utils._shell import excerpt
 from .._hadoop.files import ConfigError
 from .._host.channel import Channel
 from .._host.documents import pack, unpack
-from .._host.record import OPERATOR, Mark, timestamp
+from .._host.record import operators_mark
 from .._plan import marks
 from .._plan.orders import Order
 from .node_report import node_report
@@ -68,11 +67,10 @@ def service_node(run: Channel, options: Mapping[str, Any], by: str, *, dry_run: 
 
 
 def _refusal(situation: Situation, error: ConfigError, changed: bool) -> Result:
-    message = f"{error}. {error.fix.replace('`', '')}"
     return {
         "failed": True,
         "changed": changed,
-        "msg": message,
+        "msg": error.with_fix,
         "report": pack(node_report(situation, situation.record)),
     }
 
@@ -80,7 +78,7 @@ def _refusal(situation: Situation, error: ConfigError, changed: bool) -> Result:
 def _operators_order(situation: Situation, options: Mapping[str, Any], by: str) -> tuple[Order, list[str]]:
     """With the budget to come: the role asks the ledger for what this order needs."""
     action, names = options["action"], options["gpus"] or []
-    mark = Mark(OPERATOR, by, timestamp(time.time()), excerpt(options["reason"] or "no reason was given", 300))
+    mark = operators_mark(by, time.time(), options["reason"])
     if names and action in ("drain", "mark_unhealthy"):
         raise OptionError(f"{action} takes the whole node, so gpufleet_gpus must be unset; fence takes single GPUs")
     if action == "drain":

@@ -18,7 +18,7 @@ from .._hadoop import executor, services
 from .._hadoop.files import Absence
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._heal.faults import MISSING
-from .._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, counts_against_host, symptom_of
+from .._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, symptom_of
 from .._host.channel import Channel
 from .._host.holders import parse_holdings
 from .._host.nodemanager import observe_worker
@@ -121,7 +121,7 @@ class _Sweeper:
                 yield symptom_of(signal, just_booted=self.just_booted)
 
     def _host_symptoms(self) -> Iterator[Symptom]:
-        signals = {signal.name: signal for signal in self.health.host_faults if counts_against_host(signal)}
+        signals = {signal.name: signal for signal in self.health.host_faults}
         yield from (
             symptom_of(signal, just_booted=self.just_booted) for signal in signals.values() if signal.name != STUCK
         )

@@ -40,6 +40,10 @@ class ConfigError(Exception):
         self.fix = fix
         self.place = place
 
+    @property
+    def with_fix(self) -> str:
+        return f"{self}. {self.fix.replace('`', '')}"
+
 
 class ConfigUnknown(ConfigError):
     """We cannot tell what Hadoop would do here."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...module_utils._gpu.model import FAILED, NODE, Signal
+from ...module_utils._gpu.model import FAILED, Signal
 from ...module_utils._gpu.signal_table import REBOOT, REPLACE, RESET
 from .._host.memory import Cure
 from .._plan.orders import NodeReport
@@ -101,7 +101,3 @@ def symptom_of(signal: Signal, *, just_booted: bool) -> Symptom:
 def counts_against_gpu(signal: Signal, changed_verdicts: frozenset[str]) -> bool:
     """A slowdown that lasts is a failure, though one sample of it is only degraded."""
     return signal.verdict == FAILED or (signal.name == "hardware-slowdown" and signal.name not in changed_verdicts)
-
-
-def counts_against_host(signal: Signal) -> bool:
-    return signal.verdict == NODE

@@ -6,6 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
 
+from ...module_utils._shell import excerpt
 from .._hadoop.files import Absence
 from .documents import FORMAT, read_as
 
@@ -46,6 +47,10 @@ class Mark:
 
     def __str__(self) -> str:
         return f"since {self.since}, by {self.by}: {self.reason}"
+
+
+def operators_mark(by: str, now: float, reason: str | None) -> Mark:
+    return Mark(OPERATOR, by, timestamp(now), excerpt(reason or "no reason was given", 300))
 
 
 @dataclass(frozen=True)
