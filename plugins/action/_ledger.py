@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
+from ..module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
 from ..plugin_utils._action import FleetAction, Result, failed
 from ..plugin_utils._apply.ledger_host import await_drains, read_master, write_master, write_metrics
 from ..plugin_utils._host.documents import pack, unpack
@@ -20,7 +20,7 @@ _OWN: Spec = {
 
 
 class ActionModule(FleetAction):
-    spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG | _OWN
+    spec = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG | _OWN
     spec |= {"metrics_dir": {"type": "str"}}
     task_only = frozenset(_OWN)
 

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import (
+    ACCESS,
     AUDIT,
     DAEMON,
     HEALTH,
@@ -19,7 +20,7 @@ from ..plugin_utils._report.entries import audit_worker
 
 
 class ActionModule(FleetAction):
-    spec = HOST | NVIDIA_SMI | HEALTH | DAEMON | NM_UNIT | NODEMANAGER | VERSION | RULES | ISOLATION | AUDIT
+    spec = HOST | NVIDIA_SMI | HEALTH | DAEMON | ACCESS | NM_UNIT | NODEMANAGER | VERSION | RULES | ISOLATION | AUDIT
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         return {"host": audit_worker(self.channel(options), options)}

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import DAEMON, HOST, RESOURCEMANAGER, RM_URL, Spec
+from ..module_utils._options import ACCESS, DAEMON, HOST, RESOURCEMANAGER, RM_URL, Spec
 from ..plugin_utils._action import FleetAction, Result
 from ..plugin_utils._host.resourcemanager import ask_cluster
 
@@ -10,7 +10,7 @@ _OWN: Spec = {"live_maximum": {"type": "bool", "default": True}}
 
 
 class ActionModule(FleetAction):
-    spec = HOST | DAEMON | RESOURCEMANAGER | RM_URL | _OWN
+    spec = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | _OWN
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:

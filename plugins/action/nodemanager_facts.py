@@ -2,14 +2,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import DAEMON, HOST, NM_UNIT, NODEMANAGER, NVIDIA_SMI, VERSION
+from ..module_utils._options import ACCESS, DAEMON, HOST, NM_UNIT, NODEMANAGER, NVIDIA_SMI, VERSION
 from ..plugin_utils._action import FleetAction, Result
 from ..plugin_utils._host.nodemanager import observe_worker
 from ..plugin_utils._report.entries import nodemanager_facts
 
 
 class ActionModule(FleetAction):
-    spec = HOST | NVIDIA_SMI | DAEMON | NM_UNIT | NODEMANAGER | VERSION
+    spec = HOST | NVIDIA_SMI | DAEMON | ACCESS | NM_UNIT | NODEMANAGER | VERSION
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         worker = observe_worker(self.channel(options), options, with_gpus=False)

@@ -75,6 +75,26 @@ options:
     type: str
 """
 
+    ACCESS = r"""
+options:
+  keytab:
+    description: The keytab on the host, which the daemon's user must be able to read. By default the daemon's own.
+    type: str
+  principal:
+    description: Whom to log in as; C(_HOST) stands for the host. By default the daemon, or the first in O(keytab).
+    type: str
+  krb5_conf:
+    description: Kerberos's configuration on the host. By default that of the running daemon, or the system's.
+    type: str
+  ca_file:
+    description: The site's CA on the host, in PEM form. By default the CAs that the host trusts.
+    type: str
+  validate_certs:
+    description: Whether to check the daemons' certificates.
+    type: bool
+    default: true
+"""
+
     NM_UNIT = r"""
 options:
   nm_unit:

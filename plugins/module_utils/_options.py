@@ -26,6 +26,14 @@ DAEMON: Spec = {
     "yarn_user": {"type": "str"},
 }
 
+ACCESS: Spec = {
+    "keytab": {"type": "str", "no_log": False},
+    "principal": {"type": "str"},
+    "krb5_conf": {"type": "str"},
+    "ca_file": {"type": "str"},
+    "validate_certs": {"type": "bool", "default": True},
+}
+
 NM_UNIT: Spec = {"nm_unit": {"type": "str"}}
 
 STATE_DIR: Spec = {"state_dir": {"type": "str", "default": "/var/lib/gpufleet"}}
@@ -60,6 +68,7 @@ NM_RESTART: Spec = {
     **NVIDIA_SMI,
     **HEALTH,
     **DAEMON,
+    **ACCESS,
     **NM_UNIT,
     **NODEMANAGER,
     **VERSION,
@@ -71,6 +80,7 @@ NM_RESTART: Spec = {
 RM_RESTART: Spec = {
     **HOST,
     **DAEMON,
+    **ACCESS,
     **RESOURCEMANAGER,
     **RM_URL,
     **VERSION,
@@ -135,6 +145,9 @@ def check_values(options: dict[str, Any]) -> None:
         "recovery_dir",
         "metrics_dir",
         "rm_python",
+        "keytab",
+        "krb5_conf",
+        "ca_file",
     ):
         if options.get(name) is not None and not options[name].startswith("/"):
             raise OptionError(f"gpufleet_{name} must be an absolute path on the host, not {options[name]!r}")

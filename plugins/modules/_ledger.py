@@ -44,6 +44,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.changing
   - gpufleet.yarn._options.host
   - gpufleet.yarn._options.daemon
+  - gpufleet.yarn._options.access
   - gpufleet.yarn._options.resourcemanager
   - gpufleet.yarn._options.rm_url
   - gpufleet.yarn._options.version

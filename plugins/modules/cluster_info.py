@@ -20,6 +20,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options
   - gpufleet.yarn._options.host
   - gpufleet.yarn._options.daemon
+  - gpufleet.yarn._options.access
   - gpufleet.yarn._options.resourcemanager
   - gpufleet.yarn._options.rm_url
 version_added: 0.1.0

@@ -16,6 +16,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.nvidia_smi
   - gpufleet.yarn._options.health
   - gpufleet.yarn._options.daemon
+  - gpufleet.yarn._options.access
   - gpufleet.yarn._options.nm_unit
   - gpufleet.yarn._options.nodemanager
   - gpufleet.yarn._options.state_dir

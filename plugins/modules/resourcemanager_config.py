@@ -31,6 +31,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.changing
   - gpufleet.yarn._options.host
   - gpufleet.yarn._options.daemon
+  - gpufleet.yarn._options.access
   - gpufleet.yarn._options.resourcemanager
   - gpufleet.yarn._options.state_dir
   - gpufleet.yarn._options.rm_url

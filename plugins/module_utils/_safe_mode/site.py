@@ -107,7 +107,9 @@ class Site:
 
     def _ask(self, method: str, urls: Sequence[str], *more: str, **query: str) -> list[http.Reply]:
         suffix = urlencode({"user.name": self.settings["user"], **query})
-        done = self._shell(command("as_user", *http.curl_command(method, [f"{url}?{suffix}" for url in urls]), *more))
+        done = self._shell(
+            command("user_curl", *http.curl_arguments(method, [f"{url}?{suffix}" for url in urls]), *more)
+        )
         return http.read_replies(
             done.stdout.decode("utf-8", "replace"), done.stderr.decode("utf-8", "replace"), len(urls)
         )

@@ -42,7 +42,7 @@ def read_master(run: Channel, options: Mapping[str, Any], lock_for: str | None) 
 
 def _view(run: Channel, options: Mapping[str, Any]) -> MasterView:
     found = survey(run, RESOURCEMANAGER, options, also=our_files(options))
-    config, _ = loaded(found, None if found.missing_configuration() else found.load_files())
+    config, _ = loaded(found, None if found.missing_configuration() else found.files)
     own_id, own_url = identity(found, config)
     mode = read_safe_mode(found, config, options["state_dir"])
     threshold = mode.armed.threshold if mode.armed else ()

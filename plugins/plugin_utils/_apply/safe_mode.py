@@ -23,7 +23,7 @@ from .._hadoop.daemon_files import load_daemon_files
 from .._hadoop.files import ConfigError, Place, unreadable
 from .._host.channel import Channel
 from .._host.ledger_store import read_ledger
-from .._host.resourcemanager import ask, ask_cluster, ha_state, identity, observe_master, started_on
+from .._host.resourcemanager import GLANCE_SECONDS, ask, await_cluster, ha_state, identity, observe_master, started_on
 from .._host.safe_mode import STORE, Armed, Settings, read_nodes, read_safe_mode, scheduler_of, status
 from .._host.transaction import FileChange, Hooks, Phase
 from .._plan import guard_files
@@ -52,10 +52,10 @@ class SafeModeHost:
         self.mode = read_safe_mode(found, self.config, options["state_dir"])
         self.scheduler, self.file = scheduler_of(found, self.config)
         self.own_id, self.own_url = identity(found, self.config)
-        self.state = ha_state(found, self.own_url)
         self.cluster: Mapping[str, Any] | None = None
         with suppress(ClusterUnavailable):
-            self.cluster = ask_cluster(run, options, found, live_maximum=False)
+            self.cluster = await_cluster(run, options, found, 0 if options["safe_mode"] == "wait" else GLANCE_SECONDS)
+        self.state = ha_state(found, self.own_url)
         self.active_url: str | None = self.cluster["active"] if self.cluster else None
         given = options["safe_mode_threshold"]
         self.asked = None if given is None else parse_threshold(given, resource_types.declared_types(self.config))

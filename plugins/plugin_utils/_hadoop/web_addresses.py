@@ -15,6 +15,17 @@ def scheme(config: Configuration) -> str:
     return "https" if config.trimmed("yarn.http.policy") == "HTTPS_ONLY" else "http"
 
 
+def uses_kerberos(config: Configuration) -> bool:
+    """For RPC or for HTTP, where a class's name stands for a handler that takes Kerberos among others."""
+    settings = ("hadoop.security.authentication", "hadoop.http.authentication.type")
+    return any(config.trimmed(name).lower() not in ("", "simple") for name in settings)
+
+
+def goes_by_name(config: Configuration) -> bool:
+    """A certificate and a service's principal are for a host's name, not for its address."""
+    return scheme(config) == "https" or uses_kerberos(config)
+
+
 def nodemanager_address(config: Configuration) -> tuple[str, int] | None:
     return _address(config, "yarn.nodemanager", "", 8044 if scheme(config) == "https" else 8042)
 

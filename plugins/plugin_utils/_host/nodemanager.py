@@ -55,7 +55,7 @@ def observe_worker(run: Run, options: Mapping[str, Any], *, with_gpus: bool) -> 
     if found.choice.daemon is None:
         found = replace(found, yarn_home=_recorded_home(found, options["state_dir"]) or found.yarn_home)
     missing = found.missing_configuration()
-    files = None if missing else found.load_files()
+    files = None if missing else found.files
 
     # Its files may be broken while it runs; its usual port then serves.
     steps, discovers = running_nodemanager.requests(found, files.config if files else None), ""

@@ -20,10 +20,13 @@ from .._hadoop.resourcemanager_start import predict_rm_start
 from .._hadoop.startup import Startup
 from .._hadoop.version import release_of
 from . import ledger, web
+from .access import chosen_access
 from .channel import Run, functions
 from .survey import RESOURCEMANAGER, Survey, survey
 
 FAILOVER_SECONDS = 30
+# For a task that can also go on with no active ResourceManager.
+GLANCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def observe_master(run: Run, options: Mapping[str, Any]) -> Master:
     found = survey(run, RESOURCEMANAGER, options, also=our_files(options))
     if missing := found.missing_configuration():
         return Master(found, None, Startup((missing,)), None, None)
-    files = found.load_files()
+    files = found.files
     startup = predict_rm_start(files, release_of(found.version))
     if files.config is None or startup.is_aborted:
         return Master(found, files, startup, None, None)
@@ -78,7 +81,7 @@ def identity(found: Survey, config: Configuration) -> tuple[str, str]:
 
 
 def ask(found: Survey, url: str, **query: str) -> dict[str, Any] | None:
-    return web.fetcher(found.user.run)("GET", [web.with_user(found, url, **query)])[0].json()
+    return web.fetcher(found.user.run, found.access)("GET", [web.with_user(found, url, **query)])[0].json()
 
 
 def ha_state(found: Survey, own_url: str) -> str | None:
@@ -99,9 +102,11 @@ def _in_force(found: Survey, config: Configuration) -> Mapping[str, str | None] 
     return values if isinstance(values, dict) else None
 
 
-def await_cluster(run: Run, options: Mapping[str, Any], found: Survey) -> dict[str, Any]:
-    """Sits out a failover."""
-    deadline = time.monotonic() + FAILOVER_SECONDS
+def await_cluster(
+    run: Run, options: Mapping[str, Any], found: Survey, seconds: int = FAILOVER_SECONDS
+) -> dict[str, Any]:
+    """Sits out a failover. It leaves out the live maximum, which would use up an application id."""
+    deadline = time.monotonic() + seconds
     while True:
         try:
             return ask_cluster(run, options, found, live_maximum=False)
@@ -113,19 +118,21 @@ def await_cluster(run: Run, options: Mapping[str, Any], found: Survey) -> dict[s
 
 def ask_cluster(run: Run, options: Mapping[str, Any], found: Survey | None, *, live_maximum: bool) -> dict[str, Any]:
     """From this host, at `rm_url` or at the addresses in its files."""
-    if urls := [base_url(address) for address in options["rm_url"] or ()]:
-        fetch = web.fetcher(lambda body: run(functions("user") + body))
-        user = found.user.account.name if found and found.user.account else options["yarn_user"]
-        return read_cluster(fetch, urls, user, live_maximum=live_maximum)
-
+    urls = [base_url(address) for address in options["rm_url"] or ()]
+    if urls and found is None:
+        fetch = web.fetcher(lambda body: run(functions("user") + body), chosen_access(options))
+        return read_cluster(fetch, urls, options["yarn_user"], live_maximum=live_maximum)
     found = found or survey(run, RESOURCEMANAGER, options)
-    files = None if found.missing_configuration() else found.load_files()
-    config = files.config if files else None
+    user = found.user.account.name if found.user.account else None
+    fetch = web.fetcher(found.user.run, found.access)
+    return read_cluster(fetch, urls or _configured_urls(found), user, live_maximum=live_maximum)
+
+
+def _configured_urls(found: Survey) -> list[str]:
+    config = None if found.missing_configuration() else found.files.config
     addresses = web_addresses.resourcemanager_addresses(config).values() if config else ()
     if config is None or not addresses:
         raise ClusterUnavailable(
             "the ResourceManager's address cannot be read from the host's files; set gpufleet_rm_url"
         )
-    urls = [web_addresses.url(config, *address) for address in addresses]
-    user = found.user.account.name if found.user.account else None
-    return read_cluster(web.fetcher(found.user.run), urls, user, live_maximum=live_maximum)
+    return [web.local_url(found, config, *address) for address in addresses]

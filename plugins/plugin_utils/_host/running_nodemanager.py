@@ -65,7 +65,7 @@ def requests(found: Survey, config: Configuration | None) -> str:
     if base is None:
         return ""
     urls = [web.with_user(found, f"{base}/ws/v1/node/{path}") for path in _PATHS]
-    return web.settings_request(found, base, keys.NM_SETTINGS) + web.request("node", urls)
+    return web.settings_request(found, base, keys.NM_SETTINGS) + web.request(found, "node", urls)
 
 
 def open_minors(sections: Sections) -> dict[str, frozenset[int]]:

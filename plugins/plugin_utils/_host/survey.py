@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from ...module_utils._cluster.access import Access
 from ...module_utils._gpu.model import integer
 from ...module_utils._options import OptionError
 from ...module_utils._shell import ProbeError, Sections, command, text_of
 from .._hadoop.configuration import Jvm
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER, NODE_RESOURCES, SITE_FILES, DaemonFiles, load_daemon_files
-from .._hadoop.files import Absence
+from .._hadoop.files import Absence, ConfigError
 from .._hadoop.problem import NOT_FOUND, Problem, quoted
 from .._hadoop.version import checked_release, version_in
+from .access import chosen_access, daemons_access
 from .channel import Run, functions
 from .daemon_user import DaemonUser, read_account
 from .processes import Choice, choose_daemon, environment, read_processes
@@ -63,6 +67,17 @@ class Survey:
     boot_id: str
     user: DaemonUser
     session_env: Mapping[str, str] = field(repr=False)
+    chosen_access: Access
+
+    @cached_property
+    def access(self) -> Access:
+        config = None if self.missing_configuration() else self.files.config
+        # Whoever needs the same settings meets the same error, and reports it.
+        with suppress(ConfigError):
+            if config:
+                host = next(iter(self.host_names), "")
+                return daemons_access(self.chosen_access, self.role.title.lower(), config, self.jvm(), host)
+        return self.chosen_access
 
     @property
     def cwd(self) -> str | None:
@@ -121,7 +136,8 @@ class Survey:
             return None
         return Problem(NOT_FOUND, message, fix, fatal=False)
 
-    def load_files(self) -> DaemonFiles:
+    @cached_property
+    def files(self) -> DaemonFiles:
         assert self.conf_dir is not None, "see missing_configuration first"
         return load_daemon_files(
             self.user.read_file, self.conf_dir, self.role.further_file, self.jvm(), self.cwd, self.yarn_home
@@ -184,6 +200,7 @@ def survey(
         boot_id=text_of(sections, "boot-id").strip()[:64],
         user=user,
         session_env=environment(text_of(sections, "session-environ")),
+        chosen_access=chosen_access(options),
     )
 
 

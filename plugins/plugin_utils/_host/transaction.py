@@ -161,6 +161,8 @@ def daemon_variables(found: Survey, options: Mapping[str, object]) -> dict[str, 
         "conf_dir": found.conf_dir,
         "main_class": found.role.main_class,
         "yarn_command": options["yarn_command"] or _usual_yarn_command(found),
+        "curl_words": shlex.join(found.access.curl()),
+        "login_words": shlex.join(found.access.login(is_required=True)),
         "java_home": ((daemon and daemon.env) or {}).get("JAVA_HOME", ""),
     }
 

@@ -13,7 +13,9 @@ daemon_pids() {
     done
 }
 
-get() { as_user curl -q -sf --globoff --noproxy '*' --max-time 5 -H 'Accept: application/json' "$@" 9>&-; }
+user_curl() { eval "as_user $curl_words"' "$@"'; }
+
+get() { user_curl --fail --max-time 5 -H 'Accept: application/json' "$@" 9>&-; }
 # json_value NAME: the first such field in its input.
 json_value() { grep -oE "\"$1\":\"?[^\",}]*" | head -n 1 | sed 's/^[^:]*:"\{0,1\}//'; }
 
@@ -109,9 +111,10 @@ transact() {
 
 # yarn ARGUMENT...
 yarn() {
-    # shellcheck disable=SC2086
+    # shellcheck disable=SC2016,SC2086
     timeout "$seconds" $user_runner env "HADOOP_CONF_DIR=$conf_dir" ${java_home:+"JAVA_HOME=$java_home"} \
-        sh -c "$yarn_command \"\$@\"" yarn "$@" </dev/null >"$work/yarn.log" 2>&1 9>&- ||
+        sh -c "exec $login_words"' sh -c "$0" yarn "$@"' "$yarn_command"' "$@"' "$@" \
+        </dev/null >"$work/yarn.log" 2>&1 9>&- ||
         { echo "yarn $* failed: $(grep -vE '^[[:space:]]+(at |[.]{3} )' "$work/yarn.log" | tail -n 2)"; return 1; }
 }
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from urllib.parse import quote, urlencode
 
 from ...module_utils._cluster import http
+from ...module_utils._cluster.access import Access
 from ...module_utils._cluster.http import Fetch, Reply
 from ...module_utils._shell import Sections, command, text_of
 from .._hadoop import web_addresses
@@ -14,22 +15,30 @@ from .channel import Run
 from .survey import Survey
 
 
-def request(name: str, urls: Sequence[str], method: str = "GET", seconds: int = 2 * http.SECONDS) -> str:
+def request(found: Survey, name: str, urls: Sequence[str]) -> str:
     """Shell for `DaemonUser.run`; `replies` reads the answer."""
-    return command("bounded", seconds, "call", name, "as_user", *http.curl_command(method, urls))
+    return _call(name, http.curl_command("GET", urls, found.access), 2 * http.SECONDS)
 
 
 def replies(sections: Sections, name: str, count: int) -> list[Reply]:
+    return http.read_replies(*_streams(sections, name), count)
+
+
+def fetcher(run: Run, access: Access) -> Fetch:
+    def run_curl(words: Sequence[str]) -> tuple[str, str]:
+        return _streams(run(_call("http", words, http.SECONDS * words.count("--url") + 5)), "http")
+
+    return http.fetcher(run_curl, access)
+
+
+def _call(name: str, words: Sequence[str], seconds: int) -> str:
+    return command("bounded", seconds, "call", name, "as_user", *words)
+
+
+def _streams(sections: Sections, name: str) -> tuple[str, str]:
     if name in sections and sections[name].oversized:
-        return [Reply(0, "the reply is over the limit of 8 MiB")] * count
-    return http.read_replies(text_of(sections, name), text_of(sections, f"{name} stderr"), count)
-
-
-def fetcher(run: Run) -> Fetch:
-    def fetch(method: str, urls: Sequence[str]) -> list[Reply]:
-        return replies(run(request("http", urls, method, http.SECONDS * len(urls) + 5)), "http", len(urls))
-
-    return fetch
+        return "", "the reply is over the limit of 8 MiB"
+    return text_of(sections, name), text_of(sections, f"{name} stderr")
 
 
 def own_url(found: Survey, config: Configuration, address: tuple[str, int] | None) -> str | None:
@@ -40,15 +49,12 @@ def own_url(found: Survey, config: Configuration, address: tuple[str, int] | Non
     bound = [bound_to for bound_to, listening in found.choice.daemon.ports if listening == port]
     if not bound:
         return None
-    # A name is for the certificate's sake; without one, the socket's own address cannot lead elsewhere.
-    return local_url(
-        found, config, host if web_addresses.scheme(config) == "https" or len(bound) > 1 else bound[0], port
-    )
+    # A name is for the certificate or the principal; without one, the socket's own address cannot lead elsewhere.
+    return local_url(found, config, host if web_addresses.goes_by_name(config) or len(bound) > 1 else bound[0], port)
 
 
 def local_url(found: Survey, config: Configuration, host: str, port: int) -> str:
-    if web_addresses.scheme(config) == "https" and host == web_addresses.ANY_ADDRESS and found.host_names:
-        # The certificate is for the host's name.
+    if web_addresses.goes_by_name(config) and host == web_addresses.ANY_ADDRESS and found.host_names:
         host = quote(found.host_names[0])
     return web_addresses.url(config, host, port)
 
@@ -59,7 +65,7 @@ def with_user(found: Survey, url: str, **query: str) -> str:
 
 
 def settings_request(found: Survey, base: str, names: Sequence[str]) -> str:
-    return request("settings", [with_user(found, f"{base}/conf", name=name) for name in names])
+    return request(found, "settings", [with_user(found, f"{base}/conf", name=name) for name in names])
 
 
 def settings_in_force(sections: Sections, names: Sequence[str]) -> dict[str, str | None] | str:

@@ -15,7 +15,14 @@ from .._host.transaction import daemon_variables
 from .host_files import Places, render
 
 GUARD_UNIT = "gpufleet-safe-mode.service"
-_SOURCES = ("_shell.py", "_xml_edit.py", "_xml_encoding.py", "_cluster/http.py", "_safe_mode/*.py")
+_SOURCES = (
+    "_shell.py",
+    "_xml_edit.py",
+    "_xml_encoding.py",
+    "_cluster/access.py",
+    "_cluster/http.py",
+    "_safe_mode/*.py",
+)
 _MAIN = "import sys\nfrom gpufleet._safe_mode.main import main\nsys.exit(main(sys.argv[1:]))\n"
 _YARN_SECONDS = 60
 

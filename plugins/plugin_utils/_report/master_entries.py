@@ -17,7 +17,7 @@ from .._host.channel import Run
 from .._host.documents import pack
 from .._host.ledger import Ledger
 from .._host.ledger_store import read_ledger
-from .._host.resourcemanager import ask_cluster, observe_master
+from .._host.resourcemanager import GLANCE_SECONDS, await_cluster, observe_master
 from .._host.safe_mode import read_safe_mode, status
 from .._rules.audit import disabled_rules, master_findings
 from .._rules.rule import finding, settle
@@ -42,8 +42,7 @@ def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
     )
     cluster: Entry
     try:
-        # Asking for the live maximum would use up an application id, and an audit changes nothing.
-        cluster = {"cluster": ask_cluster(run, options, master.survey, live_maximum=False)}
+        cluster = {"cluster": await_cluster(run, options, master.survey, GLANCE_SECONDS)}
     except ClusterUnavailable as error:
         cluster = {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
     findings, ledger, safe_mode = [*master_findings(master)], Ledger(), None

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ...module_utils._cluster.http import fetch_here
+from ...module_utils._cluster.access import Access
+from ...module_utils._cluster.http import fetcher, run_here
 from ...module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
 from ...module_utils._options import OptionError
 from .._host.documents import unpack
@@ -33,7 +34,8 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
     locked = any(result.get("cluster_locked") for result in results.values())
     if view is None and unavailable is None and options["rm_url"]:
         try:
-            view = read_cluster(fetch_here, [base_url(url) for url in options["rm_url"]], None, live_maximum=False)
+            fetch = fetcher(run_here, Access())
+            view = read_cluster(fetch, [base_url(url) for url in options["rm_url"]], None, live_maximum=False)
         except ClusterUnavailable as error:
             unavailable, locked = str(error), error.locked
     # Only for hosts that could not tell their own names.

@@ -287,10 +287,10 @@ def _unavailable(fleet: Fleet) -> Iterator[Found]:
     WARNING,
     CLUSTER,
     consequence="The nodes were not held against the ResourceManager's view.",
-    fix="Let the daemon's user read the REST API, or add the site's CA to the host's trusted ones.",
+    fix="Check `gpufleet_keytab` and `gpufleet_ca_file`: see docs/secured-clusters.md.",
 )
 def _locked(fleet: Fleet) -> Iterator[Found]:
-    """A ResourceManager answers, but demands Kerberos or has a certificate that the host does not trust."""
+    """A ResourceManager answers, but our login fails, or its certificate is not trusted."""
     if fleet.unavailable and fleet.locked:
         yield Found(fleet.unavailable)
 

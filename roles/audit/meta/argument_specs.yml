@@ -8,6 +8,9 @@ argument_specs:
         description: The group of the ResourceManagers' hosts.
         type: str
         default: resourcemanagers
+      gpufleet_ca_file:
+        description: The site's CA on the host, in PEM form. By default the CAs that the host trusts.
+        type: str
       gpufleet_check_isolation:
         description: Whether to check that each container can open its own GPUs and no others. It needs root.
         type: bool
@@ -57,6 +60,13 @@ argument_specs:
           alone.
         type: bool
         default: true
+      gpufleet_keytab:
+        description: The keytab on the host, which the daemon's user must be able to read. By default the daemon's
+          own.
+        type: str
+      gpufleet_krb5_conf:
+        description: Kerberos's configuration on the host. By default that of the running daemon, or the system's.
+        type: str
       gpufleet_nm_start_command:
         description: The shell command that starts the NodeManager, on a host where it is no systemd unit.
         type: str
@@ -70,6 +80,9 @@ argument_specs:
         description:
           - The program that health checks run. By default it is looked for on the C(PATH).
           - YARN's own discovery path may differ.
+        type: str
+      gpufleet_principal:
+        description: Whom to log in as; C(_HOST) stands for the host. By default the daemon, or the first in O(keytab).
         type: str
       gpufleet_probe_timeout:
         description:
@@ -100,6 +113,10 @@ argument_specs:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str
         default: /var/lib/gpufleet
+      gpufleet_validate_certs:
+        description: Whether to check the daemons' certificates.
+        type: bool
+        default: true
       gpufleet_xid_verdicts:
         description: Other verdicts for Xids, by number.
         type: dict

@@ -24,6 +24,9 @@ argument_specs:
         description: How many workers change at once after the first, as a number or a percentage.
         type: str
         default: 10%
+      gpufleet_ca_file:
+        description: The site's CA on the host, in PEM form. By default the CAs that the host trusts.
+        type: str
       gpufleet_canary_tasks:
         description: A file of tasks on the controller, which must pass on the first restarted worker before any
           other.
@@ -83,6 +86,13 @@ argument_specs:
           alone.
         type: bool
         default: true
+      gpufleet_keytab:
+        description: The keytab on the host, which the daemon's user must be able to read. By default the daemon's
+          own.
+        type: str
+      gpufleet_krb5_conf:
+        description: Kerberos's configuration on the host. By default that of the running daemon, or the system's.
+        type: str
       gpufleet_manage_config:
         description:
           - With V(false), the values to set are printed and nothing is written.
@@ -115,6 +125,9 @@ argument_specs:
         description:
           - The program that health checks run. By default it is looked for on the C(PATH).
           - YARN's own discovery path may differ.
+        type: str
+      gpufleet_principal:
+        description: Whom to log in as; C(_HOST) stands for the host. By default the daemon, or the first in O(keytab).
         type: str
       gpufleet_probe_timeout:
         description:
@@ -199,6 +212,10 @@ argument_specs:
           - Give it with C(-e), since it chooses the play's hosts.
         type: list
         elements: str
+      gpufleet_validate_certs:
+        description: Whether to check the daemons' certificates.
+        type: bool
+        default: true
       gpufleet_xid_verdicts:
         description: Other verdicts for Xids, by number.
         type: dict

@@ -12,6 +12,9 @@ argument_specs:
         description: Restart a busy NodeManager even where that kills its containers; or mark a busy node unhealthy.
         type: bool
         default: false
+      gpufleet_ca_file:
+        description: The site's CA on the host, in PEM form. By default the CAs that the host trusts.
+        type: str
       gpufleet_claim_seconds:
         description: How long a run's claim on the budget lasts. The run must reach its node within half of that.
         type: int
@@ -72,6 +75,13 @@ argument_specs:
         description: Where the host's C(/proc), C(/sys) and C(/dev) are found.
         type: str
         default: /
+      gpufleet_keytab:
+        description: The keytab on the host, which the daemon's user must be able to read. By default the daemon's
+          own.
+        type: str
+      gpufleet_krb5_conf:
+        description: Kerberos's configuration on the host. By default that of the running daemon, or the system's.
+        type: str
       gpufleet_manage_config:
         description:
           - With V(false), the values to set are printed and nothing is written.
@@ -100,6 +110,9 @@ argument_specs:
         description:
           - The program that health checks run. By default it is looked for on the C(PATH).
           - YARN's own discovery path may differ.
+        type: str
+      gpufleet_principal:
+        description: Whom to log in as; C(_HOST) stands for the host. By default the daemon, or the first in O(keytab).
         type: str
       gpufleet_probe_timeout:
         description:
@@ -156,6 +169,10 @@ argument_specs:
           - Give it with C(-e), since it chooses the play's hosts.
         type: list
         elements: str
+      gpufleet_validate_certs:
+        description: Whether to check the daemons' certificates.
+        type: bool
+        default: true
       gpufleet_xid_verdicts:
         description: Other verdicts for Xids, by number.
         type: dict

@@ -8,6 +8,9 @@ argument_specs:
         description: The group of the ResourceManagers' hosts.
         type: str
         default: resourcemanagers
+      gpufleet_ca_file:
+        description: The site's CA on the host, in PEM form. By default the CAs that the host trusts.
+        type: str
       gpufleet_conf_dir:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
@@ -18,11 +21,21 @@ argument_specs:
         description: Where the host's C(/proc), C(/sys) and C(/dev) are found.
         type: str
         default: /
+      gpufleet_keytab:
+        description: The keytab on the host, which the daemon's user must be able to read. By default the daemon's
+          own.
+        type: str
+      gpufleet_krb5_conf:
+        description: Kerberos's configuration on the host. By default that of the running daemon, or the system's.
+        type: str
       gpufleet_manage_config:
         description:
           - With V(false), the values to set are printed and nothing is written.
           - By default V(false) under Ambari and Cloudera Manager, and V(true) elsewhere.
         type: bool
+      gpufleet_principal:
+        description: Whom to log in as; C(_HOST) stands for the host. By default the daemon, or the first in O(keytab).
+        type: str
       gpufleet_probe_timeout:
         description:
           - Seconds that all calls of nvidia-smi on a host may take together.
@@ -81,6 +94,10 @@ argument_specs:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str
         default: /var/lib/gpufleet
+      gpufleet_validate_certs:
+        description: Whether to check the daemons' certificates.
+        type: bool
+        default: true
       gpufleet_yarn_command:
         description: How to run C(yarn), as the daemon's user. By default Hadoop's C(/usr/bin/yarn), or that of
           its home.
