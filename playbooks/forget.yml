@@ -1,4 +1,7 @@
 ---
+- name: Complete a slice
+  ansible.builtin.import_playbook: add_resourcemanagers.yml
+
 - name: Forget retired nodes or cards
   # A retired node may have left the inventory.
   hosts: "{{ gpufleet_target if gpufleet_gpus | default('') | string | trim not in ['', '[]'] else 'localhost,all' }}"

@@ -1,4 +1,7 @@
 ---
+- name: Complete a slice
+  ansible.builtin.import_playbook: add_resourcemanagers.yml
+
 - name: Pause heal for the whole cluster
   # The work is delegated to the ResourceManagers' hosts. The others are named for a run under --limit.
   hosts: "localhost,all"

@@ -1,4 +1,7 @@
 ---
+- name: Complete a slice
+  ansible.builtin.import_playbook: add_resourcemanagers.yml
+
 - name: Resume heal, and reset its breaker
   # The work is delegated to the ResourceManagers' hosts. The others are named for a run under --limit.
   hosts: "localhost,all"

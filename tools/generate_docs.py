@@ -31,6 +31,10 @@ GROUPS = {
         "type": "str",
         "default": "resourcemanagers",
     },
+    "gpufleet_resourcemanager_hosts": {
+        "description": "For sliced jobs: the ResourceManagers' hosts, as a list, or each with its variables.",
+        "type": "raw",
+    },
 }
 SERVICE_TASKS = ["node_service", "_ledger", "_operation"]
 ROLES = {

@@ -1,4 +1,7 @@
 ---
+- name: Complete a slice
+  ansible.builtin.import_playbook: ../add_resourcemanagers.yml
+
 - name: Check the inventory
   hosts: localhost
   gather_facts: false
@@ -10,6 +13,7 @@
         fail_msg: >-
           The inventory has no host in {{ gpufleet_nodemanagers | default('nodemanagers') }}.
           Put the workers in that group, or name yours with -e gpufleet_nodemanagers=GROUP.
+      when: not gpufleet_sliced | default(false, true) | bool
 
     - name: Find the ResourceManagers' group
       ansible.builtin.assert:

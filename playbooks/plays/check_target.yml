@@ -1,4 +1,7 @@
 ---
+- name: Complete a slice
+  ansible.builtin.import_playbook: ../add_resourcemanagers.yml
+
 - name: Check the target
   # Under --limit, localhost alone would be skipped.
   hosts: "localhost,all"

@@ -5,12 +5,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._options import BUDGET, REPORT_DIR, REQUEST, Spec
+from ..module_utils._options import BUDGET, REPORT_DIR, REQUEST, SLICED, Spec
 from ..plugin_utils._action import FleetAction, Result, failed
 from ..plugin_utils._apply.heal import Healing, flip_switch
 from ..plugin_utils._apply.run_state import RunState
 from ..plugin_utils._host.documents import pack
 from ..plugin_utils._report import heal
+from ..plugin_utils._report.artifact import of_heal, published
 from ..plugin_utils._report.files import write_files
 
 _OWN: Spec = {
@@ -27,7 +28,7 @@ _GUARDS: Spec = {
 
 class ActionModule(FleetAction):
     _requires_connection = False
-    spec = BUDGET | REPORT_DIR | REQUEST | _GUARDS | _OWN
+    spec = SLICED | BUDGET | REPORT_DIR | REQUEST | _GUARDS | _OWN
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
@@ -36,16 +37,17 @@ class ActionModule(FleetAction):
             return flip_switch(state, options)
         healing = Healing(state, options, dry_run=self._task.check_mode)
         if step == "report":
-            return self._report(healing, Path(options["report_dir"]), int(task_vars.get("awx_job_slice_number") or 1))
+            return self._report(healing, Path(options["report_dir"]), self.part(options, task_vars))
         return {"preview": healing.preview, "claim": healing.claim, "settle": healing.settle}[step]()
 
-    def _report(self, healing: Healing, directory: Path, part: int) -> Result:
+    def _report(self, healing: Healing, directory: Path, part: str | None) -> Result:
         report, errors = healing.outcome()
         errors += filter(None, [heal.stop_message(report), None if report["swept"] else "No host could be swept."])
-        metrics = heal.metrics(report, int(time.time()), part, succeeded=not errors)
+        metrics = heal.metrics(report, int(time.time()), part or "all", succeeded=not errors)
         self.show([("", None), *heal.summary(report), ("", None)])
         try:
             write_files({"heal.json": json.dumps(report, indent=1) + "\n", **metrics}, directory)
         except OSError as error:
             errors.append(f"The reports cannot be written: {error}. Set gpufleet_report_dir.")
-        return {"metrics": pack(metrics), **(failed("\n".join(errors)) if errors else {})}
+        told = published("heal", of_heal(report, failed=bool(errors)), part)
+        return {"metrics": pack(metrics), "artifact": told, **(failed("\n".join(errors)) if errors else {})}

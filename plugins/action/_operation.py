@@ -2,22 +2,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import BUDGET, REQUEST, OptionError, Spec
+from ..module_utils._options import BUDGET, REQUEST, SLICED, OptionError, Spec
 from ..module_utils._shell import excerpt
 from ..plugin_utils._action import FleetAction, Result, failed
 from ..plugin_utils._apply import operation
 from ..plugin_utils._apply.run_state import RunState
+from ..plugin_utils._report.artifact import of_changes, published
 from ..plugin_utils._report.document import counted
 from ..plugin_utils._report.terminal import grouped
 from ..plugin_utils._rules.rule import WARNING
 
-_STEPS = ["find", "begin", "claim", "settle", "end", "begin_configure", "readmit", "empty"]
+_STEPS = ["find", "begin", "claim", "settle", "end", "begin_configure", "readmit", "empty", "configured"]
 _OWN: Spec = {"step": {"type": "str", "choices": _STEPS, "required": True}, "action": {"type": "str"}}
 
 
 class ActionModule(FleetAction):
     _requires_connection = False
-    spec = BUDGET | REQUEST | _OWN
+    spec = SLICED | BUDGET | REQUEST | _OWN
     spec |= {
         "target": {"type": "list", "elements": "str"},
         "drain_deadline": {"type": "int"},
@@ -34,7 +35,15 @@ class ActionModule(FleetAction):
             in_play = set(task_vars["ansible_play_hosts_all"])
             targets = self._targets(options, task_vars) if options["action"] else []
             return operation.begin(state, options) | {"targets": [name for name in targets if name in in_play]}
-        return self._end(state) if step == "end" else operation.STEPS[step](state, options)
+        if step == "configured":
+            told = of_changes(operation.configured(state), failed=False)
+            return {"artifact": published("configure", told, self.part(options, task_vars))}
+        if step == "end":
+            result = self._end(state)
+            told = of_changes(operation.served(state), failed="failed" in result)
+            playbook = (options["action"] or "").removesuffix("_node")
+            return result | {"artifact": published(playbook, told, self.part(options, task_vars))}
+        return operation.STEPS[step](state, options)
 
     def _targets(self, options: dict[str, Any], task_vars: dict[str, Any]) -> list[str]:
         parts = [part.strip() for part in options["target"] or () if part.strip()]
@@ -49,10 +58,12 @@ class ActionModule(FleetAction):
         workers = matches(self._variable("gpufleet_nodemanagers", task_vars) or "nodemanagers")
         known = set(workers)
         unknown = [part for part in parts if part[0] not in "!&" and known.isdisjoint(matches(part))]
-        # A slice of an AWX job has only a part of the inventory.
-        if unknown and int(task_vars.get("awx_job_slice_count") or 1) == 1:
+        if unknown and not options["sliced"]:
             told = excerpt(", ".join(workers), 600)
-            raise OptionError(f"gpufleet_target: no worker matches {', '.join(unknown)}. The workers are: {told}")
+            raise OptionError(
+                f"gpufleet_target: no worker matches {', '.join(unknown)}. The workers are: {told}"
+                + (". If this job is a slice, set gpufleet_sliced" if "awx_workflow_job_id" in task_vars else "")
+            )
         return [name for name in matches(",".join(parts)) if name in known]
 
     def _end(self, state: RunState) -> Result:

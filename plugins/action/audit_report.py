@@ -5,8 +5,9 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 
-from ..module_utils._options import FAIL_ON, REPORT_DIR, RM_URL, Spec
+from ..module_utils._options import FAIL_ON, REPORT_DIR, RM_URL, SLICED, Spec
 from ..plugin_utils._action import FleetAction, Result
+from ..plugin_utils._report.artifact import of_audit, published
 from ..plugin_utils._report.cluster import fleet_report
 from ..plugin_utils._report.files import write_reports
 from ..plugin_utils._report.results import collect_fleet
@@ -20,7 +21,7 @@ _OWN: Spec = {
 
 class ActionModule(FleetAction):
     _requires_connection = False
-    spec = FAIL_ON | RM_URL | _OWN | REPORT_DIR
+    spec = SLICED | FAIL_ON | RM_URL | _OWN | REPORT_DIR
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
@@ -32,4 +33,5 @@ class ActionModule(FleetAction):
             raise AnsibleActionFail(f"The reports cannot be written: {error}. Set gpufleet_report_dir.") from None
         self.show([(f"Reports: {page} and {data.name}", None), ("", None)])
         failure = self.failure("The audit of the fleet", report["totals"]["findings"], options["fail_on"])
-        return failure or {"json": str(data), "html": str(page), "totals": report["totals"]}
+        told = published("audit", of_audit(report, failed=bool(failure)), self.part(options, task_vars))
+        return {"json": str(data), "html": str(page), "totals": report["totals"], "artifact": told, **(failure or {})}

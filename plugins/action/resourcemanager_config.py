@@ -5,6 +5,7 @@ from typing import Any
 from ..module_utils._options import CONFIGURE, RM_RESTART, Spec
 from ..plugin_utils._action import ChangingAction, Result
 from ..plugin_utils._apply.master import configure_master
+from ..plugin_utils._apply.step import in_turn
 
 _OWN: Spec = {
     "largest_node": {"type": "int"},
@@ -19,4 +20,5 @@ class ActionModule(ChangingAction):
     task_only = frozenset({"plan_only", "largest_node", "workers_types"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        return configure_master(self.channel(options), options, dry_run=dry_run)
+        run = self.channel(options)
+        return in_turn(run, options, lambda: configure_master(run, options, dry_run=dry_run))

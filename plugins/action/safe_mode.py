@@ -3,10 +3,11 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ..module_utils._options import MANAGE_CONFIG, RM_RESTART, Spec
+from ..module_utils._options import MANAGE_CONFIG, RM_RESTART, SLICED, OptionError, Spec
 from ..plugin_utils._action import ChangingAction, Result
 from ..plugin_utils._apply.run_state import RunState, report_in, who
 from ..plugin_utils._apply.safe_mode import await_safe_mode, change_safe_mode
+from ..plugin_utils._apply.step import in_turn
 from ..plugin_utils._report.safe_mode import described
 from ..plugin_utils._report.terminal import grouped
 
@@ -24,10 +25,12 @@ _OWN: Spec = {
 
 
 class ActionModule(ChangingAction):
-    spec = RM_RESTART | MANAGE_CONFIG | _OWN
+    spec = SLICED | RM_RESTART | MANAGE_CONFIG | _OWN
     task_only = frozenset({"plan_only"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
+        if options["sliced"] and options["safe_mode"] == "restart":
+            raise OptionError("each slice would restart the ResourceManagers anew; run restart as one job")
         run, state = self.channel(options), RunState(task_vars)
         name = self._task.delegate_to or task_vars["inventory_hostname"]
         # What the role's earlier tasks found, if this is its last one.
@@ -43,9 +46,13 @@ class ActionModule(ChangingAction):
             str(item["item"]): report for item in state.items("safe_mode_workers") if (report := report_in(item))
         }
         workers = self._workers(task_vars) if options["safe_mode"] in ("enter", "restart", "arm") else {}
-        result = change_safe_mode(
-            run, options, who(task_vars), lambda host: host.step(workers, reports, before), dry_run=dry_run
-        )
+
+        def attempt() -> Result:
+            return change_safe_mode(
+                run, options, who(task_vars), lambda host: host.step(workers, reports, before), dry_run=dry_run
+            )
+
+        result = attempt() if options["safe_mode"] in ("get", "wait") else in_turn(run, options, attempt)
         if not options["plan_only"]:
             tell(list(described(result["safe_mode"])))
         return result | {"planned_at": time.time()}

@@ -281,6 +281,14 @@ options:
     default: []
 """
 
+    SLICED = r"""
+options:
+  sliced:
+    description: Whether the run is one slice of an AWX job, and so has only a part of the inventory.
+    type: bool
+    default: false
+"""
+
     REPORT_DIR = r"""
 options:
   report_dir:

@@ -38,6 +38,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.budget
   - gpufleet.yarn._options.request
   - gpufleet.yarn._options.report_dir
+  - gpufleet.yarn._options.sliced
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

@@ -12,7 +12,7 @@ options:
   step:
     description: Which decision.
     type: str
-    choices: [find, begin, claim, settle, end, begin_configure, readmit, empty]
+    choices: [find, begin, claim, settle, end, begin_configure, readmit, empty, configured]
     required: true
   action:
     description: What the operator has asked for.
@@ -38,6 +38,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options
   - gpufleet.yarn._options.budget
   - gpufleet.yarn._options.request
+  - gpufleet.yarn._options.sliced
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

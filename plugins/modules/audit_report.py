@@ -27,6 +27,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.fail_on
   - gpufleet.yarn._options.report_dir
   - gpufleet.yarn._options.rm_url
+  - gpufleet.yarn._options.sliced
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """
@@ -44,6 +45,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
+artifact:
+  description: The data for M(ansible.builtin.set_stats), which C(docs/awx.md) describes.
+  returned: when the reports were written
+  type: dict
 json:
   description: The path of C(report.json).
   returned: success

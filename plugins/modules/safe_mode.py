@@ -42,6 +42,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.version
   - gpufleet.yarn._options.state_dir
   - gpufleet.yarn._options.manage_config
+  - gpufleet.yarn._options.sliced
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

@@ -17,6 +17,7 @@ from ._apply.rollout import messages
 from ._hadoop.files import ConfigError
 from ._host.channel import Channel
 from ._plan.cluster_state import Refusal
+from ._report.artifact import slice_name
 from ._report.document import counted
 from ._report.terminal import Line, grouped
 from ._rules.rule import ERROR, WARNING
@@ -67,6 +68,9 @@ class FleetAction(ActionBase):
             "ansible.builtin.inventory_hostnames", loader=self._loader, templar=self._templar
         )
         return [str(name) for name in lookup.run([pattern], task_vars)]
+
+    def part(self, options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> str | None:
+        return slice_name(task_vars["ansible_play_hosts_all"], is_sliced=options["sliced"])
 
     def failure(self, subject: str, counts: Mapping[str, int], fail_on: str) -> Result | None:
         """A failed result, if there are findings at that severity or above."""

@@ -87,7 +87,7 @@ class TestTwoNodes:
     def test_a_driver_mismatch_on_every_node_trips_the_breaker(self, cluster):
         directory = cluster.directory / "textfiles"
         heal(cluster, metrics_dir=str(directory))
-        last_good = (directory / "gpufleet-success-1.prom").read_text()
+        last_good = (directory / "gpufleet-success-all.prom").read_text()
         for host in cluster.nodemanagers:
             host.driver_fault = "mismatch"
             host.apply()
@@ -98,7 +98,7 @@ class TestTwoNodes:
         assert ("2 of 2 GPU nodes went bad" in output, "gpufleet.yarn.resume_heal" in output) == (True, True)
         assert state(*cluster.nodemanagers) == before
         assert "\ngpufleet_heal_breaker_tripped 1\n" in (directory / "gpufleet.prom").read_text()
-        assert (directory / "gpufleet-success-1.prom").read_text() == last_good
+        assert (directory / "gpufleet-success-all.prom").read_text() == last_good
         for host in cluster.nodemanagers:
             host.driver_fault = None
             host.apply()

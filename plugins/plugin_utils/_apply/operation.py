@@ -86,7 +86,8 @@ def _requests(state: RunState, options: Mapping[str, Any], books: Books) -> Iter
 
 
 def settle(state: RunState, options: Mapping[str, Any]) -> Result:
-    return state.decide(lambda books: settle_grants(state, books))[0] | {"earlier_failure": state.write_failure()}
+    earlier = {"earlier_failure": state.write_failure(), "earlier_change": state.result("written").get("changed")}
+    return state.decide(lambda books: settle_grants(state, books))[0] | earlier
 
 
 def settle_grants(state: RunState, books: Books) -> None:
@@ -117,6 +118,23 @@ def outcome(state: RunState, *, dry_run: bool = False) -> tuple[list[tuple[str, 
     for name in claimed["orders"] if not settled.get("earlier_failure") else ():
         errors += [f"{name}: {failure}"] if (failure := state.failure_of(name)) else []
     return notes, errors
+
+
+def served(state: RunState) -> dict[str, Mapping[str, Any]]:
+    """Each target's result. A drain is made on the ResourceManagers alone."""
+    claimed = state.result("claim")
+    names = map(str, state.result("run").get("targets", ()))
+    if claimed["refusal"]:
+        return {name: {"failed": True} for name in names}
+    excludes = state.result("written").get("changed") or state.result("settled").get("earlier_change")
+    return {name: {"changed": excludes} if name in claimed["draining"] else state.done(name) for name in names}
+
+
+def configured(state: RunState) -> dict[str, Mapping[str, Any]]:
+    results = {
+        str(name): state.of_host(name, "__configure_worker") for name in state.variables["ansible_play_hosts_all"]
+    }
+    return {name: result for name, result in results.items() if result}
 
 
 def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:

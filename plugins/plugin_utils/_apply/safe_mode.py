@@ -144,7 +144,7 @@ class SafeModeHost:
             nodes,
             self.mode.loans,
             read_ledger(self.found, self.options["state_dir"]),
-            workers,
+            self._others_workers() | dict(workers),
             reports,
         )
         step.facts["unknown_workers"] = [
@@ -154,6 +154,11 @@ class SafeModeHost:
         if not self.mode.episode:
             content = json.dumps({"format": 1, **asdict(fleet)}, sort_keys=True) + "\n"
             step.changes += self._own({files.FLEET: content.encode()})
+
+    def _others_workers(self) -> dict[str, str]:
+        """A slice keeps the nodes that the other slices have entered."""
+        nodes = self.mode.fleet.nodes if self.options["sliced"] else {}
+        return {node.name: host for host, node in nodes.items() if node.name}
 
     def _own(self, contents: Mapping[str, bytes | None], phase: Phase = Phase.EARLY) -> list[FileChange]:
         paths = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +15,13 @@ from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.problem import Problem
 from .._host.channel import Channel
 from .._host.survey import Survey
-from .._host.transaction import FileChange, Hooks, Phase, Restart, transact
+from .._host.transaction import FileChange, Hooks, Phase, Restart, await_turn, transact
 from .._plan.diff import diffs
 from .._plan.settings import Wanted
 
 Result = dict[str, Any]
 
+_TURNS = 10
 _FAILURES = {
     "refused": "Nothing was changed: {reason}",
     "stuck": "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
@@ -140,11 +141,22 @@ def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: 
     outcome = transact(run, step.found, options, step.changes, step.hooks, step.restart, step.variables)
     if outcome.kind == "done":
         return result
+    if outcome.is_overtaken:
+        result["overtaken"] = True
     if outcome.kind == "postponed":
         return result | unchanged | {"pending": outcome.reason}
     kind = "unconfirmed" if outcome.kind == "unsettled" and not step.restart else outcome.kind
     message = _FAILURES[kind].format(daemon=step.found.role.title, reason=outcome.reason)
     return result | (unchanged if outcome.kind in ("refused", "rolled-back") else {}) | {"failed": True, "msg": message}
+
+
+def in_turn(run: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
+    """The slices of a job all come to the same ResourceManager, and each plans from what the one before has left."""
+    for _ in range(_TURNS):
+        await_turn(run, options)
+        if not (result := attempt()).pop("overtaken", False):
+            break
+    return result
 
 
 def knows_gpus(cluster: Mapping[str, Any]) -> bool:

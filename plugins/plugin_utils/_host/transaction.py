@@ -18,6 +18,9 @@ from .survey import Survey
 
 BACKUPS = 5
 _POLL_SECONDS = 30
+# Each step of a transaction has a deadline, and there are at most this many.
+_STEPS = 14
+_OVERTAKEN = ("another change is under way", "has changed since it was read", "was started or stopped meanwhile")
 
 
 class Phase(Enum):
@@ -74,6 +77,18 @@ class Outcome:
     kind: str
     reason: str
 
+    @property
+    def is_overtaken(self) -> bool:
+        """Nothing was changed, and a new plan may succeed."""
+        return self.kind == "refused" and any(words in self.reason for words in _OVERTAKEN)
+
+
+def await_turn(run: Channel, options: Mapping[str, object]) -> None:
+    """Until no transaction runs on the host."""
+    seconds = _STEPS * int(str(options["restart_timeout"]))
+    lock = shlex.quote(f"{options['state_dir']}/lock")
+    run(f"[ ! -e {lock} ] || flock -w {seconds} {lock} true\n")
+
 
 def intent_path(state_dir: str, found: Survey) -> str:
     return f"{state_dir}/restarting-{found.role.short}.json"
@@ -102,8 +117,7 @@ def transact(
     if launched.status != 0:
         return Outcome("refused", excerpt(launched.text, 400) or "the transaction could not be staged")
 
-    # Each of its steps has a deadline, and there are at most this many.
-    deadline = time.monotonic() + 14 * int(str(options["restart_timeout"]))
+    deadline = time.monotonic() + _STEPS * int(str(options["restart_timeout"]))
     while time.monotonic() < deadline:
         sections = run(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
         if "outcome" in sections:

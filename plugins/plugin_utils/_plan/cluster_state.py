@@ -27,7 +27,8 @@ class ClusterState:
         if not (self.masters or self.down):
             raise Refusal(
                 "the ledger is on the ResourceManagers' hosts, and the inventory has none. "
-                "Put them in the group resourcemanagers, or name yours in gpufleet_resourcemanagers"
+                "Put them in the group resourcemanagers, or name yours in gpufleet_resourcemanagers; "
+                "a sliced job needs gpufleet_resourcemanager_hosts"
             )
         if not self.masters:
             raise Refusal(f"no ResourceManager's host can be reached: {self._who_is_down}")

@@ -15,6 +15,7 @@ from .._host.record import timestamp
 from .._plan.books import Books
 from .._plan.budget import Share
 from .._rules.rule import ERROR, WARNING
+from .artifact import outcome_of
 from .document import counted
 from .out_of_service import of_entry
 from .terminal import Line, grouped
@@ -104,16 +105,14 @@ def summary(report: Report) -> Iterator[Line]:
         yield "All is well", None
 
 
-def metrics(report: Report, now: int, part: int, *, succeeded: bool) -> dict[str, str]:
+def metrics(report: Report, now: int, part: str, *, succeeded: bool) -> dict[str, str]:
     """Each file's text, by its name. The time of the last good sweep has its own, which a bad run leaves alone."""
     nodes, own = report["nodes"], {"slice": part}
     out = Counter(
         (name, item["kind"], item["owner"]) for name, node in nodes.items() for item in node["out_of_service"]
     )
     faults = {name: node["faults"] for name, node in nodes.items() if node["faults"]}
-    outcomes = Counter(
-        "withheld" if step["withheld"] else "failed" if step["error"] else "taken" for step in report["steps"]
-    )
+    outcomes = Counter(map(outcome_of, report["steps"]))
     files = {
         "gpufleet.prom": _gauge("gpus", "GPUs in the known fleet.", report["gpus"])
         + _gauge("budget_gpus", "Working GPUs that may be out of service.", report["budget"])

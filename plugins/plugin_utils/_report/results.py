@@ -45,7 +45,7 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
         if not host["nodemanager"]["names"]
     }
     ledger = merged(unpack(Ledger, result["ledger"]) for result in results.values() if "ledger" in result)
-    partial = bool(task_vars.get("ansible_limit"))
+    partial = bool(task_vars.get("ansible_limit") or options["sliced"])
     return Fleet(hosts, masters, view, None if view else unavailable, partial, locked, addresses, ledger)
 
 

@@ -405,7 +405,7 @@ def _rm_drift(fleet: Fleet) -> Iterator[Found]:
     fix="Add them to the inventory.",
 )
 def _strangers(fleet: Fleet) -> Iterator[Found]:
-    """The ResourceManager has live nodes that the inventory lacks. Not checked under `--limit`."""
+    """The ResourceManager has live nodes that the inventory lacks. Not checked under `--limit`, or in a slice."""
     known = {record["host"] for record in fleet.registrations.values()}
     unsure = any(name not in fleet.registrations and not _has_known_names(host) for name, host in fleet.hosts.items())
     nodes = fleet.view["nodes"] if fleet.view and not (fleet.partial or unsure) else []

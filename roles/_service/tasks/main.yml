@@ -26,5 +26,14 @@
 - name: Act
   ansible.builtin.import_tasks: act.yml
 
-- name: Settle
-  ansible.builtin.import_tasks: settle.yml
+- name: End
+  block:
+    - name: Settle
+      ansible.builtin.import_tasks: settle.yml
+  always:
+    - name: Publish the result  # noqa: run-once[task]
+      ansible.builtin.set_stats:
+        data: "{{ __service_outcome.artifact }}"
+        aggregate: false
+      run_once: true
+      when: __service_outcome.artifact is defined

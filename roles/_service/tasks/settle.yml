@@ -19,4 +19,6 @@
 - name: Report  # noqa: run-once[task]
   gpufleet.yarn._operation:
     step: end
+    action: "{{ __service_action | default('') }}"
   run_once: true
+  register: __service_outcome

@@ -109,6 +109,10 @@ argument_specs:
           - A verdict is V(ok), V(degraded), V(unknown), V(failed) or V(node), which is a fault of the whole host.
         type: dict
         default: {}
+      gpufleet_sliced:
+        description: Whether the run is one slice of an AWX job, and so has only a part of the inventory.
+        type: bool
+        default: false
       gpufleet_state_dir:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str

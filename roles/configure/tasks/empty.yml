@@ -20,3 +20,16 @@
       ansible.builtin.import_role:
         name: gpufleet.yarn._service
         tasks_from: settle
+
+- name: Sum up  # noqa: run-once[task]
+  gpufleet.yarn._operation:
+    step: configured
+  run_once: true
+  register: __configure_outcome
+
+- name: Publish the result  # noqa: run-once[task]
+  ansible.builtin.set_stats:
+    data: "{{ __configure_outcome.artifact }}"
+    aggregate: false
+  run_once: true
+  when: __configure_outcome.artifact is defined

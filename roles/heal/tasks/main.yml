@@ -29,6 +29,13 @@
   # The metrics must tell of a failure too.
   failed_when: false
 
+- name: Publish the result  # noqa: run-once[task]
+  ansible.builtin.set_stats:
+    data: "{{ __heal_report.artifact }}"
+    aggregate: false
+  run_once: true
+  when: __heal_report.artifact is defined
+
 - name: Write the metrics  # noqa: run-once[task]
   gpufleet.yarn._ledger:
     step: metrics

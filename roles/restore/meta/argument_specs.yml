@@ -154,6 +154,10 @@ argument_specs:
           - A verdict is V(ok), V(degraded), V(unknown), V(failed) or V(node), which is a fault of the whole host.
         type: dict
         default: {}
+      gpufleet_sliced:
+        description: Whether the run is one slice of an AWX job, and so has only a part of the inventory.
+        type: bool
+        default: false
       gpufleet_start_stopped:
         description: Start a stopped daemon even if its files were fine, so that someone may have stopped it on
           purpose.

@@ -90,6 +90,10 @@ argument_specs:
       gpufleet_safe_mode_timeout:
         description: Seconds after which safe mode ends, or V(wait) fails. By default the armed value, or 300.
         type: int
+      gpufleet_sliced:
+        description: Whether the run is one slice of an AWX job, and so has only a part of the inventory.
+        type: bool
+        default: false
       gpufleet_state_dir:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str

@@ -46,6 +46,17 @@
     __safe_mode_turn == 0 or __safe_mode_verb in ['get', 'leave']
     or not (gpufleet_safe_mode_result is failed or gpufleet_safe_mode_result is skipped)
 
+- name: Publish the result  # noqa: run-once[task]
+  ansible.builtin.set_stats:
+    data:
+      gpufleet_artifact:
+        playbook: safe_mode
+        failed: "{{ __safe_mode_others | length > 0 }}"
+        is_on: "{{ gpufleet_safe_mode_result.results[-1].safe_mode['on'] }}"
+        is_armed: "{{ gpufleet_safe_mode_result.results[-1].safe_mode.armed }}"
+    aggregate: false
+  run_once: true
+
 - name: Fail for the hosts that were left out  # noqa: run-once[task]
   ansible.builtin.fail:
     msg: "{{ __safe_mode_complaints }}"

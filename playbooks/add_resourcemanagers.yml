@@ -1,0 +1,19 @@
+---
+- name: Add the ResourceManagers that a slice of the inventory lacks
+  # Under --limit, localhost alone would be skipped.
+  hosts: "localhost,all"
+  gather_facts: false
+  vars:
+    __gpufleet_given: "{{ gpufleet_resourcemanager_hosts | default([], true) }}"
+    __gpufleet_names: >-
+      {{ __gpufleet_given.replace(',', ' ').split() if __gpufleet_given is string else __gpufleet_given | list }}
+    __gpufleet_group: "{{ gpufleet_resourcemanagers | default('resourcemanagers', true) }}"
+  tasks:
+    - name: Add the ResourceManagers  # noqa: run-once[task]
+      gpufleet.yarn._rejoin:
+        name: "{{ item }}"
+        group: "{{ __gpufleet_group }}"
+        variables: "{{ __gpufleet_given[item] or {} if __gpufleet_given is mapping else {} }}"
+      loop: "{{ __gpufleet_names | reject('in', groups[__gpufleet_group] | default([])) }}"
+      run_once: true
+      changed_when: false
