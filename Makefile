@@ -1,4 +1,5 @@
 PYTHON ?= python3
+NEW_PYTHON ?= python3.13
 VENV := .build/venv
 COLLECTIONS := .build/collections
 LINK := $(COLLECTIONS)/ansible_collections/gpufleet/yarn
@@ -8,7 +9,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS):$(or $(ANSIBLE_COLLE
 # ansible-core 2.19 sets this off in the cryptography package at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: audit configure check-config demo test test-all lint docs lab lab-stop oracle clean link
+.PHONY: audit configure check-config demo test test-all test-cores lint docs lab lab-stop oracle clean link
 
 ## Audit the embedded fleet, or with INVENTORY=hosts.yml your own. ARGS go to ansible-playbook.
 audit: $(VENV)/run-installed link
@@ -40,6 +41,12 @@ test: lint
 ## The same, the long tests, and the other Hadoop versions.
 test-all: test
 	$(VENV)/bin/pytest -m "matrix or long"
+
+## The tests of what differs between Ansible's releases. Each needs a Python that it supports.
+test-cores:
+	tools/test-with-core $(PYTHON) 'ansible-core~=2.16.0' $(ARGS)
+	tools/test-with-core $(PYTHON) 'ansible-core~=2.19.0' $(ARGS)
+	tools/test-with-core $(NEW_PYTHON) 'ansible-core>=2.22' $(ARGS)
 
 ## Start a real YARN cluster to play with, and stop it.
 lab: $(VENV)/dev-installed link

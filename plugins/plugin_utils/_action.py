@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 
 from ..module_utils._cluster.view import ClusterUnavailable
-from ..module_utils._options import OptionError, Spec, check_values
+from ..module_utils._options import OptionError, Spec
 from ..module_utils._shell import ProbeError
 from ._apply.rollout import messages
 from ._hadoop.files import ConfigError
@@ -21,6 +20,7 @@ from ._report.artifact import slice_name
 from ._report.document import counted
 from ._report.terminal import Line, grouped
 from ._rules.rule import ERROR, WARNING
+from ._variables import is_unset, validated
 
 Result = dict[str, Any]
 
@@ -82,17 +82,9 @@ class FleetAction(ActionBase):
         given = {
             name: self._variable(f"gpufleet_{name}", task_vars) for name in self.spec if name not in self.task_only
         }
-        given |= {name: value for name, value in self._task.args.items() if not _is_unset(value)}
-        given = {name: _tidied(value, self.spec.get(name, {})) for name, value in given.items() if not _is_unset(value)}
-        validated = ArgumentSpecValidator(self.spec).validate(given)
-        if validated.unsupported_parameters:
-            unknown, known = ", ".join(sorted(validated.unsupported_parameters)), ", ".join(sorted(self.spec))
-            raise OptionError(f"there is no option {unknown}; the options are {known}")
-        if validated.error_messages:
-            raise OptionError(f"{validated.error_messages[0]} (the option, or its gpufleet_ variable)")
-        options: dict[str, Any] = validated.validated_parameters
-        check_values(options)
-        return options
+        return validated(
+            self.spec, given | {name: value for name, value in self._task.args.items() if not is_unset(value)}
+        )
 
     def _variable(self, name: str, task_vars: dict[str, Any]) -> Any:
         # A delegated task works on the delegate, and so takes that host's settings.
@@ -122,16 +114,3 @@ class ChangingAction(FleetAction):
         host = self._task.delegate_to or task_vars["inventory_hostname"]
         self.show(list(grouped([(host, text) for text in messages(result)], WARNING)))
         return result if self._task.diff else result | {"diff": []}
-
-
-def _is_unset(value: Any) -> bool:
-    """An AWX survey's unanswered question arrives as an empty string."""
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def _tidied(value: Any, option: dict[str, Any]) -> Any:
-    if not isinstance(value, str):
-        return value
-    if "choices" in option and option["type"] == "list":
-        return value.lower().replace(",", " ").split()
-    return value.strip().lower() if "choices" in option else value.strip()

@@ -157,20 +157,31 @@ def test_the_tasks_take_options_and_variables(host, controller, serve):
     assert f"{host.conf_dir}/core-site.xml, line 1: ill-formed XML" in run("config_info")["msg"]
 
 
-def test_gpu_facts_is_the_same_under_gather_facts(host, controller, serve):
-    host.gpus[2].lost = True
+def test_gpu_facts_beside_smart_fills_the_cache_and_the_audit_never_reads_it(host, controller, serve):
+    host.gpus[2].lost, host.gpus[0].model = True, "{{ 6*7 }}"
     host.variables["ansible_python_interpreter"] = "{{ ansible_playbook_python }}"
     inventory = serve(host.apply())
-    options = {"host_root": str(host.root)}
-
-    task = controller.task(inventory, {"gpufleet.yarn.gpu_facts": options})[host.name]
-    gathering = {
-        "ansible.builtin.gather_facts": options,
-        "vars": {"ansible_facts_modules": ["gpufleet.yarn.gpu_facts"]},
+    controller.environment |= {
+        "ANSIBLE_FACTS_MODULES": "smart,gpufleet.yarn.gpu_facts",
+        "ANSIBLE_CACHE_PLUGIN": "jsonfile",
+        "ANSIBLE_CACHE_PLUGIN_CONNECTION": str(controller.directory / "facts"),
     }
-    gathered = controller.task(inventory, gathering)[host.name]
+    defaults = {"gpufleet.yarn.gpu_facts": {"host_root": "{{ gpufleet_host_root }}"}}
+    defaults["ansible.builtin.setup"] = {"gather_subset": ["!all", "!min", "platform"]}
+    (controller.directory / "gather.yml").write_text(json.dumps([{"hosts": "all", "module_defaults": defaults}]))
 
-    assert gathered["ansible_facts"]["gpufleet_gpu"] == task["ansible_facts"]["gpufleet_gpu"]
+    process = controller.playbook("gather.yml", inventory)
+    cached = controller.task(inventory, {"ansible.builtin.debug": {"msg": "{{ ansible_facts }}"}})[host.name]["msg"]
+
+    assert (process.returncode, cached["system"]) == (0, "Linux"), process.stdout
+    task = controller.task(inventory, {"gpufleet.yarn.gpu_facts": {}})[host.name]
+    assert (cached["gpufleet_gpu"], cached["gpufleet_gpu"]["verdict"]) == (
+        task["ansible_facts"]["gpufleet_gpu"],
+        "failed",
+    )
+    host.gpus[2].lost = False
+    host.apply()
+    assert controller.audit(inventory)[1]["hosts"][host.name]["verdict"] == "ok"
 
 
 def test_the_server_accepts_only_this_runs_key(directory, host):

@@ -54,11 +54,11 @@ class Controller:
             "LC_ALL": "C.UTF-8",
         }
 
-    def run(self, *command, timeout=600):
+    def run(self, *command, timeout=600, **environment):
         """The finished process, with both streams in `stdout`."""
         return subprocess.run(
             [str(word) for word in command],
-            env=self.environment,
+            env=self.environment | environment,
             cwd=self.directory,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -77,6 +77,29 @@ class Controller:
         process = self.playbook("gpufleet.yarn.audit", inventory, *arguments, **variables)
         assert report.exists(), process.stdout
         return process, json.loads(report.read_text())
+
+    def source(self, options):
+        """A file for the inventory plugin."""
+        path = self.directory / "inventory/lab.gpufleet.yml"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(yaml.safe_dump({"plugin": "gpufleet.yarn.cluster", **options}))
+        return path
+
+    def inventory(self, options, *arguments, **environment):
+        output = self.directory / "inventory.json"
+        process = self._list(options, "--output", output, *arguments, **environment)
+        assert process.returncode == 0, process.stdout
+        # Before ansible-core 2.19, and in its listing since, untrusted text is wrapped.
+        return json.loads(output.read_text(), object_hook=lambda each: each.get("__ansible_unsafe", each))
+
+    def inventory_error(self, options, **environment):
+        """Empty if there is none."""
+        process = self._list(options, **environment)
+        return " ".join(process.stdout.split()) if process.returncode else ""
+
+    def _list(self, options, *arguments, **environment):
+        command = ["ansible-inventory", "-i", self.source(options), "--list", *arguments]
+        return self.run(*command, ANSIBLE_INVENTORY_UNPARSED_FAILED="true", **environment)
 
     def task(self, inventory, task, *arguments, hosts="all"):
         """Run one task, and give its result for each host."""

@@ -37,7 +37,7 @@ class OpenSsh:
             self.port = probe.getsockname()[1]
         host_key, client_key = self._key("host_key"), self._key("client_key")
         self._write("authorized_keys", f"{client_key}\n")
-        self._write("known_hosts", f"[127.0.0.1]:{self.port} {host_key}\n")
+        self.known_hosts = self._write("known_hosts", f"[127.0.0.1]:{self.port} {host_key}\n")
         self._write(
             "sshd_config",
             f"ListenAddress 127.0.0.1:{self.port}\nHostKey {self._directory}/host_key\nPidFile none\nUsePAM no\n"

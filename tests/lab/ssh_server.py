@@ -27,11 +27,11 @@ class SshServer:
 
         keys = Path(directory) / "ssh"
         keys.mkdir(mode=0o700)
-        self._key_file, self._known_hosts = keys / "client_key", keys / "known_hosts"
+        self._key_file, self.known_hosts = keys / "client_key", keys / "known_hosts"
         self.client_key.write_private_key_file(str(self._key_file))
         known = paramiko.HostKeys()
         known.add(f"[127.0.0.1]:{self.port}", self._host_key.get_name(), self._host_key)
-        known.save(str(self._known_hosts))
+        known.save(str(self.known_hosts))
 
     def __enter__(self):
         threading.Thread(target=self._accept, daemon=True).start()
@@ -52,7 +52,7 @@ class SshServer:
             "ansible_port": self.port,
             "ansible_user": host.name,
             "ansible_ssh_private_key_file": str(self._key_file),
-            "ansible_ssh_common_args": f"-F /dev/null -o IdentitiesOnly=yes -o UserKnownHostsFile={self._known_hosts}",
+            "ansible_ssh_common_args": f"-F /dev/null -o IdentitiesOnly=yes -o UserKnownHostsFile={self.known_hosts}",
             # There is no SFTP subsystem.
             "ansible_ssh_transfer_method": "piped",
         }

@@ -17,7 +17,7 @@ from tests.lab.yarn.addresses import loopback_network
 from tests.lab.yarn.daemon import first_error
 from tests.lab.yarn.distribution import jars, java_command, write_hosts_file
 from tests.lab.yarn.installation import LOG4J, YARN_ACCOUNT, make_yarn_directory
-from tests.lab.yarn.settings import GPU, NM, RM, RM_WEB_PORT
+from tests.lab.yarn.settings import GPU, NM, RM
 
 _DEFAULT_DISCOVERY_DIRS = ("/usr/bin", "/bin", "/usr/local/nvidia/bin")
 
@@ -45,7 +45,7 @@ def start_resourcemanager(conf_dir, version):
     with _Daemon("resourcemanager.ResourceManager", conf_dir, version).running() as daemon:
 
         def is_active():
-            reply = rest.get(daemon.address, RM_WEB_PORT, "/ws/v1/cluster/info")
+            reply = daemon.get("info")
             return reply and reply["clusterInfo"]["haState"] == "ACTIVE"
 
         if not daemon.reaches(is_active):

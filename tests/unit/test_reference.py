@@ -5,13 +5,16 @@ import json
 import re
 
 import pytest
+import yaml
 
+from plugins.inventory.cluster import DOCUMENTATION
 from plugins.plugin_utils._report.cluster import fleet_report
 from plugins.plugin_utils._rules import audit  # noqa: F401
 from plugins.plugin_utils._rules.fleet import Fleet
 from plugins.plugin_utils._rules.rule import RULES
 from tests.lab import local
 from tests.lab.setups import Master
+from tools.generate_docs import ROLES
 from tools.module_docs import ROOT, TASKS, documented_options
 
 
@@ -29,6 +32,21 @@ def test_ansible_doc_reads_every_task(controller):
     process = controller.run("ansible-doc", "--json", *(f"gpufleet.yarn.{task}" for task in TASKS))
 
     assert sorted(json.loads(process.stdout)) == [f"gpufleet.yarn.{task}" for task in TASKS]
+
+
+@pytest.mark.parametrize(
+    ("kind", "names"),
+    [("inventory", ["cluster"]), ("filter", ["device_list", "smi_facts"]), ("role", sorted(ROLES))],
+)
+def test_ansible_doc_reads_the_other_plugins_and_every_public_role(controller, kind, names):
+    qualified = [f"gpufleet.yarn.{name}" for name in names]
+    assert sorted(json.loads(controller.run("ansible-doc", "-t", kind, "--json", *qualified).stdout)) == qualified
+    assert {path.name for path in (ROOT / "roles").glob("[!_]*")} == set(ROLES)
+
+
+def test_the_inventory_plugin_reads_the_options_that_it_documents():
+    source = (ROOT / "plugins/inventory/cluster.py").read_text().partition("class InventoryModule")[2]
+    assert [name for name in yaml.safe_load(DOCUMENTATION)["options"] if f'"{name}"' not in source] == ["plugin"]
 
 
 def test_every_field_of_the_report_is_described(host, directory):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import asdict, dataclass
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 from urllib.parse import quote
 
 from .._options import OptionError
@@ -103,6 +104,18 @@ def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_ma
         if application
         else None,
     }
+
+
+def await_active(read: Callable[[], dict[str, Any]], seconds: float) -> dict[str, Any]:
+    """Sits out a failover."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return read()
+        except ClusterUnavailable as error:
+            if not error.in_transition or time.monotonic() > deadline:
+                raise
+        time.sleep(1)
 
 
 def _manager(url: str, reply: Reply) -> Manager:

@@ -41,5 +41,7 @@ def end_drain(run: Channel, options: Mapping[str, Any], tell: Callable[[str], No
             break
         time.sleep(_PAUSE_SECONDS)
         node = next((each for each in await_cluster(run, options, found)["nodes"] if each["id"] == node["id"]), None)
+        if node is None:
+            step.warnings.append("a failover or restart of the ResourceManager has ended the drain, and the work on it")
     # Postponed, it has ended by itself.
     return carry_out(run, step, options, dry_run=dry_run) | {"pending": None}

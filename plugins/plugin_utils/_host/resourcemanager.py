@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import posixpath
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._cluster.http import number, text
-from ...module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
+from ...module_utils._cluster.view import ClusterUnavailable, await_active, base_url, read_cluster
 from ...module_utils._safe_mode import episode
 from .._hadoop import keys, web_addresses
 from .._hadoop.configuration import Configuration
@@ -105,15 +104,8 @@ def _in_force(found: Survey, config: Configuration) -> Mapping[str, str | None] 
 def await_cluster(
     run: Run, options: Mapping[str, Any], found: Survey, seconds: int = FAILOVER_SECONDS
 ) -> dict[str, Any]:
-    """Sits out a failover. It leaves out the live maximum, which would use up an application id."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return ask_cluster(run, options, found, live_maximum=False)
-        except ClusterUnavailable as error:
-            if not error.in_transition or time.monotonic() > deadline:
-                raise
-        time.sleep(1)
+    """Without the live maximum, which would use up an application id."""
+    return await_active(lambda: ask_cluster(run, options, found, live_maximum=False), seconds)
 
 
 def ask_cluster(run: Run, options: Mapping[str, Any], found: Survey | None, *, live_maximum: bool) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from .jobs import Client
 from .nodemanager import NodeManagerHost
 from .processes import end_lab_processes, wait_for
 from .resourcemanager import ResourceManagerHost
+from .security import Security
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Cluster:
         gpu_settings=True,
         systemd=False,
         kill_mode="process",
+        secured=False,
         start=True,
     ):
         if scheduler not in ("capacity", "fair") or resourcemanagers not in (1, 2):
@@ -90,12 +92,14 @@ class Cluster:
         self._gpu_settings = gpu_settings
         self._systemd = systemd
         self._kill_mode = kill_mode
+        self._secured = secured
         self._start = start
 
     def __enter__(self):
         with ExitStack() as stack:
             self.directory = stack.enter_context(scratch_directory())
             addresses = stack.enter_context(loopback_network())
+            self.security = stack.enter_context(Security(self.directory, next(addresses))) if self._secured else None
             stack.callback(self._end)
             self._create_hosts(addresses)
             self.server = stack.enter_context(SshServer(self.directory, self.hosts.values()))
@@ -198,10 +202,13 @@ class Cluster:
         controller = cgroups.devices_controller(self.directory)
         self.real_cgroups = controller is not None
         java = java_command(write_hosts_file(self.directory))
+        java += [f"-Djava.security.krb5.conf={self.security.krb5_conf}"] if self.security else []
         for host in self.hosts.values():
             install_hadoop(host, self.version, java)
             host.write(host.conf_dir / "core-site.xml", site_xml(settings.core_site(host.data_dir / "tmp")))
             host.set_properties(settings.finding_resourcemanagers(self.resourcemanagers))
+            if self.security:
+                self.security.secure(host)
             if self._systemd:
                 host.boot_systemd(self._kill_mode)
         for host in self.resourcemanagers:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from ..hadoop_files import site_xml
 from ..host import Host
-from . import processes, systemd
+from . import processes, rest, systemd
 
 ET.register_namespace("xi", "http://www.w3.org/2001/XInclude")
 
@@ -42,6 +42,7 @@ class DaemonHost(Host):
         self.log_file = self.log_dir / f"{self.role}.log"
         self.state_dir = self.root / "var/lib/gpufleet"
         self.systemd = None
+        self.security = None
         self._log_start = 0
         self.variables |= {"gpufleet_yarn_command": str(self.yarn_command), "gpufleet_state_dir": str(self.state_dir)}
         for verb in ("start", "stop"):
@@ -68,6 +69,9 @@ class DaemonHost(Host):
         if check and process.returncode:
             raise RuntimeError(f"{process.args} exited with {process.returncode} on {self.name}:\n{process.stdout}")
         return process
+
+    def ask(self, path):
+        return (self.security.get if self.security else rest.get)(f"{self.url}{path}")
 
     def set_properties(self, properties, file="yarn-site.xml"):
         """Set or add properties, and keep the rest of the file. A value of None removes one."""

@@ -44,9 +44,14 @@ class Client:
             directory.mkdir()
         for host in cluster.nodemanagers:
             (cluster.directory / "addresses" / host.address).symlink_to(host.root)
+        core, site = settings.core_site(self._jobs), settings.finding_resourcemanagers(cluster.resourcemanagers)
+        self._environment = {"PATH": os.defpath}
+        if security := cluster.security:
+            core, site = core | security.core_site(), site | security.finding_resourcemanagers()
+            self._environment |= security.environment
         files = {
-            "core-site.xml": site_xml(settings.core_site(self._jobs)),
-            "yarn-site.xml": site_xml(settings.finding_resourcemanagers(cluster.resourcemanagers)),
+            "core-site.xml": site_xml(core),
+            "yarn-site.xml": site_xml(site),
             "resource-types.xml": site_xml(settings.resource_types()),
             "log4j.properties": LOG4J,
             "container": (PROGRAMS / "container").read_text(),
@@ -77,7 +82,7 @@ class Client:
         (directory / "job.properties").write_text("".join(f"{key}={value}\n" for key, value in description.items()))
         process = subprocess.run(
             [*java, "Submit", directory / "job.properties"],
-            env={"PATH": os.defpath},
+            env=self._environment,
             capture_output=True,
             text=True,
             timeout=120,

@@ -4,7 +4,7 @@ import os
 import stat
 
 from ..host import IS_ROOT
-from . import cgroups, rest
+from . import cgroups
 from .daemon import DaemonHost
 from .settings import HIERARCHY, NM_WEB_PORT
 
@@ -61,7 +61,7 @@ class NodeManagerHost(DaemonHost):
 
     def get(self, path):
         """The reply to /ws/v1/node/PATH, or None."""
-        return rest.get(self.address, NM_WEB_PORT, f"/ws/v1/node/{path}")
+        return self.ask(f"/ws/v1/node/{path}")
 
     def at_rm(self):
         """This node as the active ResourceManager has it, or None."""

@@ -1,6 +1,5 @@
 """A host that runs a ResourceManager."""
 
-from . import rest
 from .daemon import DaemonHost
 from .settings import RM_WEB_PORT
 
@@ -19,7 +18,7 @@ class ResourceManagerHost(DaemonHost):
 
     def get(self, path):
         """The reply to /ws/v1/cluster/PATH, or None."""
-        return rest.get(self.address, RM_WEB_PORT, f"/ws/v1/cluster/{path}")
+        return self.ask(f"/ws/v1/cluster/{path}")
 
     def ha_state(self):
         """ACTIVE, STANDBY or INITIALIZING; None while it does not answer."""
@@ -31,7 +30,8 @@ class ResourceManagerHost(DaemonHost):
         return self.ha_state() in self._ready_states and "listener on 8033: starting" in self.log()
 
     def rmadmin(self, *arguments, check=True):
-        return self.run(self.yarn_command, "rmadmin", *arguments, check=check)
+        login = self.security.admins_environment() if self.security else []
+        return self.run("env", *login, self.yarn_command, "rmadmin", *arguments, check=check)
 
     def to_active(self):
         self.rmadmin("-transitionToActive", self.name)

@@ -4,11 +4,12 @@ import http.client
 import json
 
 
-def get(address, port, path):
+def get(url):
     """The decoded reply, or None while the daemon is down, starting or on standby."""
-    connection = http.client.HTTPConnection(address, port, timeout=30)
+    authority, _, path = url.removeprefix("http://").partition("/")
+    connection = http.client.HTTPConnection(authority, timeout=30)
     try:
-        connection.request("GET", path, headers={"Accept": "application/json"})
+        connection.request("GET", f"/{path}", headers={"Accept": "application/json"})
         reply = connection.getresponse()
         return json.load(reply) if reply.status == 200 else None
     except (OSError, ValueError, http.client.HTTPException):

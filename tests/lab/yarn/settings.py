@@ -60,6 +60,7 @@ def finding_resourcemanagers(hosts):
     for host in hosts:
         settings[f"{RM}.hostname.{host.name}"] = host.address
         settings[f"{RM}.webapp.address.{host.name}"] = f"{host.address}:{RM_WEB_PORT}"
+        settings[f"{RM}.webapp.https.address.{host.name}"] = f"{host.address}:8090"
     return settings | retries
 
 

@@ -27,7 +27,9 @@ def test_a_name_stays_one_label():
 
 def test_the_alerts_use_only_metrics_that_are_written():
     written = set(
-        re.findall(r"^gpufleet_\w+", "".join(metrics(report_of_a_worn_card("a"), 7, "all", succeeded=True).values()), re.M)
+        re.findall(
+            r"^gpufleet_\w+", "".join(metrics(report_of_a_worn_card("a"), 7, "all", succeeded=True).values()), re.M
+        )
     )
     rules = yaml.safe_load((ROOT / "examples/alerts.yml").read_text())["groups"][0]["rules"]
 

@@ -1,0 +1,3 @@
+---
+- name: Run audit
+  ansible.builtin.import_playbook: gpufleet.yarn.audit

@@ -1,0 +1,3 @@
+---
+- name: Run configure
+  ansible.builtin.import_playbook: gpufleet.yarn.configure

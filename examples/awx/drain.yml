@@ -1,0 +1,3 @@
+---
+- name: Run drain
+  ansible.builtin.import_playbook: gpufleet.yarn.drain

@@ -1,0 +1,3 @@
+---
+- name: Run fence
+  ansible.builtin.import_playbook: gpufleet.yarn.fence

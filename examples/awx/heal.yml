@@ -1,0 +1,3 @@
+---
+- name: Run heal
+  ansible.builtin.import_playbook: gpufleet.yarn.heal

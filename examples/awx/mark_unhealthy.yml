@@ -1,0 +1,3 @@
+---
+- name: Run mark_unhealthy
+  ansible.builtin.import_playbook: gpufleet.yarn.mark_unhealthy

@@ -1,0 +1,103 @@
+---
+# In the fields of AWX's API. Add your project, inventory and machine credential to each.
+- name: GPU audit
+  playbook: audit.yml
+  become_enabled: true
+  forks: 50
+
+- name: GPU heal
+  playbook: heal.yml
+  become_enabled: true
+  forks: 50
+  job_slice_count: 3
+  extra_vars:
+    gpufleet_sliced: true
+    # Read a few of its plans, then set this to true.
+    gpufleet_heal_enabled: false
+
+- name: GPU configure
+  playbook: configure.yml
+  become_enabled: true
+  job_type: check
+  ask_job_type_on_launch: true
+  ask_limit_on_launch: true
+  diff_mode: true
+
+- name: GPU fence
+  playbook: fence.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec:
+    name: ""
+    description: ""
+    spec:
+      - &target {variable: gpufleet_target, type: text, required: true, question_name: Which hosts}
+      - {variable: gpufleet_gpus, type: text, required: true, question_name: "Which GPUs: UUIDs, indexes, or all"}
+      - &reason {variable: gpufleet_reason, type: text, required: true, question_name: Why, max: 300}
+      - &force
+        variable: gpufleet_force
+        type: multiplechoice
+        required: true
+        question_name: Go over the budget, or restore what is still bad
+        choices: ["no", "yes"]
+        default: "no"
+
+- name: GPU drain
+  playbook: drain.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec:
+    name: ""
+    description: ""
+    spec:
+      - *target
+      - *reason
+      - *force
+      - {variable: gpufleet_drain_wait, type: integer, required: false, question_name: Seconds to wait, min: 0, max: 86400}
+
+- name: GPU mark unhealthy
+  playbook: mark_unhealthy.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec: {name: "", description: "", spec: [*target, *reason, *force]}
+
+- name: GPU restore
+  playbook: restore.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec:
+    name: ""
+    description: ""
+    spec:
+      - *target
+      - {variable: gpufleet_gpus, type: text, required: false, question_name: Only these GPUs}
+      - *force
+
+- name: GPU pause heal
+  playbook: pause_heal.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec: {name: "", description: "", spec: [*reason]}
+
+- name: GPU resume heal
+  playbook: resume_heal.yml
+  become_enabled: true
+
+- name: YARN safe mode
+  playbook: safe_mode.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec:
+    name: ""
+    description: ""
+    spec:
+      - variable: gpufleet_safe_mode
+        type: multiplechoice
+        required: true
+        question_name: What to do
+        choices: [get, enter, leave, wait, restart, arm, disarm]
+        default: get
+      - variable: gpufleet_safe_mode_threshold
+        type: text
+        required: false
+        question_name: "Threshold, such as vcores=8, yarn.io/gpu=3"

@@ -1,0 +1,3 @@
+---
+- name: Run restore
+  ansible.builtin.import_playbook: gpufleet.yarn.restore

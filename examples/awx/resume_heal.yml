@@ -1,0 +1,3 @@
+---
+- name: Run resume_heal
+  ansible.builtin.import_playbook: gpufleet.yarn.resume_heal

@@ -1,0 +1,3 @@
+---
+- name: Run safe_mode
+  ansible.builtin.import_playbook: gpufleet.yarn.safe_mode
