@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
+from xml.parsers import expat
 
 from ...module_utils._xml_edit import Markup, XmlFile
-from ...module_utils._xml_encoding import encoding_of
+from ...module_utils._xml_encoding import decode, encoding_of
+from . import java
 from .files import Absence, ConfigError, Place
+from .problem import quoted
 
 # Each entry of ours carries a comment, so that it is told from an operator's even without the ledger.
 _HOST = r"[A-Za-z0-9_.:%-]+"
 _PLAIN_ENTRY = re.compile(rf"(?<![^\r\n])[ \t]*({_HOST})[ \t]+# gpufleet[ \t]*(?:\r\n?|\n|\Z)")
 _XML_ENTRY = re.compile(
-    rf"[ \t]*<host><name>({_HOST})</name>(?:<timeout>\d+</timeout>)?</host><!-- gpufleet -->(?:\r\n?|\n)?"
+    rf"(?<![ \t])[ \t]*<host><name>({_HOST})</name>(?:<timeout>\d+</timeout>)?</host><!-- gpufleet -->(?:\r\n?|\n)?"
 )
+_NESTING_LIMIT = 16
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,49 @@ def read_exclusions(path: str, content: bytes | Absence) -> Exclusions:
     if not is_xml(path):
         return Exclusions(path, plain_hosts(content))
     try:
-        names = [host.findtext("name") or "" for host in ET.fromstring(content).iter("host")]
-    except (ET.ParseError, ValueError, LookupError) as error:
+        # Hadoop's parser for this file forgives no broken character.
+        content.decode(_encoding(path, content))
+        return Exclusions(path, _xml_hosts(_tree(decode(content))))
+    except (expat.ExpatError, ValueError) as error:
         return Exclusions(path, None, f"is ill-formed XML ({error})")
-    return Exclusions(path, frozenset(host.strip() for name in names for host in name.split(",")) - {""})
+
+
+def _tree(text: str) -> ET.Element:
+    """As Hadoop reads it: without namespaces, and with no DOCTYPE allowed."""
+    parser, builder, depth = expat.ParserCreate(), ET.TreeBuilder(), 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        depth += 1
+        if depth > _NESTING_LIMIT:
+            raise ValueError(f"its elements are nested beyond the limit of {_NESTING_LIMIT}")
+        builder.start(tag, attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag)
+
+    def refuse_doctype(*_: object) -> None:
+        raise ValueError(f"line {parser.CurrentLineNumber} has a DOCTYPE")
+
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse_doctype
+    parser.Parse(text, True)
+    return builder.close()
+
+
+def _xml_hosts(root: ET.Element) -> frozenset[str]:
+    def text_in(host: ET.Element, tag: str) -> str | None:
+        return next(("".join(element.itertext()) for element in host.iter(tag)), None)
+
+    hosts = set()
+    for host in root.iterfind(".//host"):
+        hosts.update(java.trimmed_strings(text_in(host, "name")))
+        timeout = text_in(host, "timeout")
+        if timeout is not None and java.parse_integer(timeout) is None:
+            raise ValueError(f"the timeout {quoted(timeout)} is not a whole number, without spaces")
+    return frozenset(hosts - {""})
 
 
 def is_xml(path: str) -> bool:
@@ -43,8 +87,11 @@ def is_xml(path: str) -> bool:
 
 
 def plain_hosts(content: bytes) -> frozenset[str]:
-    lines = re.sub(rb"(?m)(^|(?<=\s))#.*", b"", content.replace(b"\r", b"\n"))
-    return frozenset(word.decode("utf-8", "replace") for word in lines.split())
+    hosts: set[str] = set()
+    for line in re.findall("[^\r\n]+", content.decode("utf-8", "replace")):
+        words = map(java.trim, re.findall("[^ \t\f]+", line))
+        hosts.update(itertools.takewhile(lambda word: not word.startswith("#"), words))
+    return frozenset(hosts - {""})
 
 
 def our_hosts(path: str, content: bytes) -> set[str]:
