@@ -13,8 +13,11 @@ from xml.parsers import expat
 
 from ._xml_encoding import decode, encoding_of, mark_length
 
+# Before version 2.7, expat follows a chain of entities by recursion, until the process crashes.
+ENTITY_LIMIT = 500
+
 _XINCLUDE = "http://www.w3.org/2001/XInclude"
-_START_TAG = re.compile(r"""<(?:[^>"']|"[^"]*"|'[^']*')*>""")
+_START_TAG = re.compile(r"""<[^>"']*(?:(?:"[^"]*"|'[^']*')[^>"']*)*>""")
 _ATTRIBUTE = re.compile(r"""([^\s=]+)\s*=\s*("[^"]*"|'[^']*')""")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 _REST_OF_LINE = re.compile(r"[ \t]*(?:\r\n|\n|\r)")
@@ -198,8 +201,10 @@ class XmlFile:
 
     def _margin(self, at: int) -> str | None:
         """The blanks from the start of the line; None if anything else stands there."""
-        before = self._text[max(self._text.rfind("\n", 0, at), self._text.rfind("\r", 0, at)) + 1 : at]
-        return None if before.strip(" \t") else before
+        start = at
+        while start and self._text[start - 1] in " \t":
+            start -= 1
+        return self._text[start:at] if start == 0 or self._text[start - 1] in "\r\n" else None
 
     def _indentation(self, parent: Element) -> tuple[str, str]:
         """That of a new child, and of each level within it, after the last child that starts a line."""
@@ -233,10 +238,18 @@ class XmlFile:
 
     def _splice(self, *edits: tuple[int, int, str]) -> XmlFile:
         """The edits come in order. The rest is copied as bytes, since decoding can lose some."""
-        content = self.content
-        for start, end, text in reversed(edits):
-            content = content[: self._byte(start)] + text.encode(self._encoding) + content[self._byte(end) :]
-        return XmlFile(content)
+        offset, byte = 0, mark_length(self.content, self._encoding)
+        parts = [self.content[:byte]]
+        for start, end, text in edits:
+            first = self._byte_after(offset, byte, start)
+            parts += [self.content[byte:first], text.encode(self._encoding)]
+            offset, byte = end, self._byte_after(start, first, end)
+        return XmlFile(b"".join([*parts, self.content[byte:]]))
+
+    def _byte_after(self, known_offset: int, known_byte: int, offset: int) -> int:
+        """Where a character starts, measured from an earlier one if the text between them encodes as it was saved."""
+        between = self._text[known_offset:offset].encode(self._encoding, "replace")
+        return known_byte + len(between) if self.content.startswith(between, known_byte) else self._byte(offset)
 
     def _byte(self, offset: int) -> int:
         """Where a character starts. Every edit borders on ASCII markup, whose size is certain, so measure from that."""
@@ -262,7 +275,7 @@ def _scan(text: str) -> tuple[list[Element], list[tuple[int, int]]]:
     elements: list[Element] = []
     comments: list[tuple[int, int]] = []
     stack: list[Element] = []
-    byte = character = 0
+    byte = character = entities = 0
 
     def here() -> int:
         nonlocal byte, character
@@ -286,6 +299,15 @@ def _scan(text: str) -> tuple[list[Element], list[tuple[int, int]]]:
             element.content_end = here()
             element.end = text.index(">", element.content_end) + 1
 
+    def declare_entity(*_: object) -> None:
+        nonlocal entities
+        entities += 1
+        if entities > ENTITY_LIMIT:
+            raise XmlEditError(f"it declares more than {ENTITY_LIMIT} entities")
+
+    # One that only a DTD supplies cannot be edited, and would be repeated for each element.
+    parser.specified_attributes = True
+    parser.EntityDeclHandler = declare_entity
     parser.StartElementHandler = start
     parser.EndElementHandler = end
     parser.CommentHandler = lambda _: comments.append((here(), text.index("-->", here() + 4) + 3))

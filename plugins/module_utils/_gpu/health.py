@@ -9,8 +9,8 @@ from typing import Any, Mapping
 from .._options import OptionError
 from .gpu_signals import GPU_SIGNALS
 from .host_signals import HOST_SIGNALS
-from .kernel_log import KernelLog
-from .model import DEGRADED, FAILED, NODE, OK, UNKNOWN, Gpu, HostHealth, JudgedGpu, worst
+from .kernel_log import KernelLog, Xid
+from .model import DEGRADED, FAILED, NODE, OK, UNKNOWN, Gpu, HostHealth, JudgedGpu, check_count, worst
 from .signal_table import Context, Policy
 from .snapshot import GpuSnapshot
 from .xids import xid_signals
@@ -21,12 +21,16 @@ _VERDICTS = (OK, DEGRADED, UNKNOWN, FAILED, NODE)
 def judge(snapshot: GpuSnapshot, policy: Policy, live_containers: frozenset[str] | None = None) -> HostHealth:
     log = snapshot.kernel_log or KernelLog()
     gpus = [replace(gpu, uuid=gpu.uuid or log.uuids.get(gpu.pci_bus_id)) for gpu in snapshot.gpus]
-    snapshot = replace(snapshot, gpus=(*gpus, *_known_only_to_log(snapshot, log, policy)))
+    xids: dict[str | None, list[Xid]] = {}
+    for xid in log.xids:
+        xids.setdefault(xid.pci_bus_id, []).append(xid)
+    snapshot = replace(snapshot, gpus=(*gpus, *_known_only_to_log(snapshot, log, xids, policy)))
+    check_count(len(snapshot.gpus))
     context = Context(snapshot, policy, live_containers)
     judged = []
     for gpu in snapshot.gpus:
-        xids = [xid for xid in log.xids if xid.pci_bus_id == gpu.pci_bus_id]
-        judged.append(JudgedGpu(gpu, (*GPU_SIGNALS.judge(gpu, context), *xid_signals(xids, policy.xid_verdicts))))
+        logged = xid_signals(xids.get(gpu.pci_bus_id, []), policy.xid_verdicts)
+        judged.append(JudgedGpu(gpu, (*GPU_SIGNALS.judge(gpu, context), *logged)))
     return HostHealth(
         gpus=tuple(judged),
         signals=tuple(HOST_SIGNALS.judge(snapshot, context)),
@@ -36,12 +40,14 @@ def judge(snapshot: GpuSnapshot, policy: Policy, live_containers: frozenset[str]
     )
 
 
-def _known_only_to_log(snapshot: GpuSnapshot, log: KernelLog, policy: Policy) -> list[Gpu]:
+def _known_only_to_log(
+    snapshot: GpuSnapshot, log: KernelLog, xids: Mapping[str | None, list[Xid]], policy: Policy
+) -> list[Gpu]:
     """GPUs that failed in this boot and have since left the bus altogether."""
     present = {gpu.pci_bus_id for gpu in snapshot.gpus} | snapshot.set_aside
     failed = log.off_bus | log.off_bus_at_probe
-    for address in {xid.pci_bus_id for xid in log.xids} - present:
-        signals = xid_signals([xid for xid in log.xids if xid.pci_bus_id == address], policy.xid_verdicts)
+    for address in xids.keys() - present:
+        signals = xid_signals(xids[address], policy.xid_verdicts)
         if worst(signal.verdict for signal in signals) == FAILED:
             failed.add(address)
     return [

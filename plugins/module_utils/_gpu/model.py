@@ -6,9 +6,14 @@ import re
 from dataclasses import dataclass, field
 from typing import Iterable, Mapping
 
+from .._shell import ProbeError
+
 OK, DEGRADED, UNKNOWN, FAILED = "ok", "degraded", "unknown", "failed"
 # A fault of the whole host. It fails the host and the GPU that showed it; the others keep their own verdicts.
 NODE = "node"
+
+# Each is held against all the others. The virtual functions of a host with vGPUs count too.
+GPU_LIMIT = 1024
 
 _RANK = (OK, DEGRADED, UNKNOWN, FAILED)
 _BUS_ID = re.compile(r"(?:PCI:)?([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?", re.IGNORECASE)
@@ -17,6 +22,11 @@ _LEADING_INTEGER = re.compile(r"-?[0-9]{1,18}(?![0-9])")
 
 def worst(verdicts: Iterable[str]) -> str:
     return max((FAILED if verdict == NODE else verdict for verdict in verdicts), key=_RANK.index, default=OK)
+
+
+def check_count(gpus: int) -> None:
+    if gpus > GPU_LIMIT:
+        raise ProbeError(f"the host names more GPUs than the limit of {GPU_LIMIT:,}")
 
 
 def bus_id(text: str | None) -> str | None:

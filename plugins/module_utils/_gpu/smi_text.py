@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from .model import Affinity, Gpu, MigDevice, NvLinks, bus_id, integer, known
+from .model import Affinity, Gpu, MigDevice, NvLinks, bus_id, check_count, integer, known
 
 _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]"
 _GPU_LINE = re.compile(r"GPU (\d{1,4}): (.*) \(UUID: ([^()]*)\)\s*$")
@@ -23,16 +23,18 @@ _ACTIVE_LINK = re.compile(r"\s*Link \d+: [\d.]+ GB/s")
 def parse_listing(output: str) -> list[Gpu]:
     """The GPUs of `-L`. A lost one has its error line in its place, which gives its index."""
     gpus: list[Gpu] = []
+    devices: dict[int, list[MigDevice]] = {}
     for line in output.splitlines():
         listed, mig, lost = _GPU_LINE.match(line), _MIG_LINE.match(line), _lost_gpu(line)
         if listed:
             gpus.append(Gpu(index=int(listed.group(1)), model=known(listed.group(2)), uuid=known(listed.group(3))))
         elif mig and gpus:
             device = MigDevice(int(mig.group(2)), None, None, None, profile=mig.group(1), uuid=mig.group(3))
-            gpus[-1] = replace(gpus[-1], mig_devices=(*gpus[-1].mig_devices, device))
+            devices.setdefault(len(gpus) - 1, []).append(device)
         elif lost:
             gpus.append(lost if lost.index is not None else replace(lost, index=len(gpus)))
-    return gpus
+        check_count(len(gpus))
+    return [replace(gpu, mig_devices=tuple(devices.get(position, ()))) for position, gpu in enumerate(gpus)]
 
 
 def lost_gpus(output: str) -> list[Gpu]:

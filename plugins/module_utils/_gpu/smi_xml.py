@@ -6,15 +6,18 @@ import re
 import xml.etree.ElementTree as ET
 from dataclasses import dataclass
 
-from .model import Gpu, MigDevice, Process, bus_id, integer, known
+from .model import Gpu, MigDevice, Process, bus_id, check_count, integer, known
 
 _OPENING, _CLOSING = "<nvidia_smi_log>", "</nvidia_smi_log>"
 _FORBIDDEN_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
-_PROCESS_NAME = re.compile(r"^([ \t]*<process_name>)(.*)(</process_name>\r?)$", re.MULTILINE)
+# A name ends where a line ends with the tag, so it may hold that tag, or line ends.
+_PROCESS_NAME = re.compile(
+    r"^([ \t]*<process_name>)(.*?(?:\n(?![ \t]*<process_name>).*?)*?)(</process_name>\r?)$", re.MULTILINE
+)
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)")
 # Lists that are read on their own, or not at all. Jobs choose some of their text.
 _LISTS = frozenset({"processes", "accounted_processes", "mig_devices", "retired_pagelist", "retired_page_addresses"})
-_DEPTH_LIMIT = 8
+_PATH_LIMIT = 200
 
 
 class SmiXmlError(ValueError):
@@ -34,6 +37,7 @@ def parse_smi_xml(output: str) -> SmiLog:
         log = ET.fromstring(_document(output))
     except ET.ParseError as error:
         raise SmiXmlError(f"its XML is ill-formed ({error})") from None
+    check_count(len(log.findall("gpu")))
     return SmiLog(
         driver_version=_text(log, "driver_version") or _text(log, "kmd_version"),
         cuda_version=_text(log, "cuda_version"),
@@ -84,7 +88,7 @@ def _collect_leaves(element: ET.Element, prefix: str, values: dict[str, str]) ->
             continue
         if len(child) == 0:
             values[prefix + child.tag] = (child.text or "").strip()
-        elif prefix.count("/") < _DEPTH_LIMIT:
+        elif len(prefix) + len(child.tag) < _PATH_LIMIT:
             _collect_leaves(child, f"{prefix}{child.tag}/", values)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from .._shell import OUTPUT_LIMIT, Sections, excerpt, text_of
 from . import smi_text, system
 from .kernel_log import KernelLog, parse_kernel_log
-from .model import Gpu, integer
+from .model import Gpu, check_count, integer
 from .smi_xml import SmiLog, SmiXmlError, parse_smi_xml
 
 _CALLS = {"query": "-q -x", "list": "-L", "topology": "topo -m", "nvlink": "nvlink -s", "table": ""}
@@ -140,6 +140,7 @@ def _reconcile(gpus: list[Gpu], witnessed: list[Gpu], enumerated: bool) -> list[
 
 def _join(gpus: list[Gpu], others: list[Gpu]) -> list[Gpu]:
     """`gpus` with their gaps filled from `others`, and then those of `others` that are new."""
+    check_count(max(len(gpus), len(others)))
     joined = list(gpus)
     for other in others:
         position = next((position for position, gpu in enumerate(joined) if _same(gpu, other)), None)

@@ -63,7 +63,7 @@ def parse_driver_gpus(information: str) -> tuple[list[Gpu], set[str | None]]:
 
 def parse_containers(matches: str) -> dict[int | None, str]:
     """The YARN container of each process that is in one's cgroup."""
-    return {int(pid): name for pid, name in re.findall(r"/(\d{1,9})/cgroup:(\S+)$", matches, flags=re.MULTILINE)}
+    return {int(pid): name for pid, name in re.findall(r"/(\d{1,9})/cgroup:(\w+)$", matches, flags=re.MULTILINE)}
 
 
 def fabric_manager_runs(stat_lines: str) -> bool | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ...module_utils._shell import excerpt
 from . import java
@@ -13,6 +14,7 @@ from .secrets import SITE_PATTERNS, Redactor
 from .xml_reader import Definition
 
 VALUE_LIMIT = 1024 * 1024
+EXPANSION_LIMIT = 8 * VALUE_LIMIT
 _MAX_SUBSTITUTIONS = 20
 _VARIABLE = re.compile(r"\$\{([^} $]+)\}")
 _LAUNCHERS = re.compile(r"(yarn|hadoop)\.(home\.dir|log\.dir|log\.file|id\.str)")
@@ -33,6 +35,10 @@ class Jvm:
     # Whether these come from a process. If not, what Hadoop's launcher would add is unknown.
     is_real: bool = True
 
+    @cached_property
+    def set_by_scripts(self) -> frozenset[str]:
+        return frozenset(re.findall(r"\b(\w+)=", self.env_scripts))
+
 
 class Configuration:
     def __init__(
@@ -43,6 +49,9 @@ class Configuration:
         self._given = tuple(definitions)
         self._winners: dict[str, Definition] = {}
         self._final: set[str] = set()
+        self._raw: dict[str, str | None] = {}
+        self._values: dict[str, str | None] = {}
+        self._expansion_left = EXPANSION_LIMIT
         for definition in self._given:
             if definition.value is not None and definition.name not in self._final:
                 self._winners[definition.name] = definition
@@ -82,7 +91,9 @@ class Configuration:
         return self._winners[name].place if name in self._winners else None
 
     def raw(self, name: str) -> str | None:
-        return self.shown(name, self._written(name))
+        if name not in self._raw:
+            self._raw[name] = self.shown(name, self._written(name))
+        return self._raw[name]
 
     def _written(self, name: str) -> str | None:
         return self._jvm.overrides.get(
@@ -90,6 +101,11 @@ class Configuration:
         )
 
     def get(self, name: str) -> str | None:
+        if name not in self._values:
+            self._values[name] = self._expanded(name)
+        return self._values[name]
+
+    def _expanded(self, name: str) -> str | None:
         original = text = self.raw(name)
         if text is None:
             return None
@@ -98,6 +114,10 @@ class Configuration:
             value = reference and self._variable(reference[1], name)
             if reference is None or value is None:
                 return text
+            self._expansion_left -= len(value)
+            if self._expansion_left < 0:
+                message = f"with {excerpt(name)}, the variables expand to over 8 MiB in all"
+                raise ConfigUnknown(message, "Use fewer, or shorten them.", self.place(name))
             if reference[0] in value:
                 return original
             text = text[: reference.start()] + value + text[reference.end() :]
@@ -119,7 +139,7 @@ class Configuration:
     def _variable(self, variable: str, setting: str) -> str | None:
         if environment := _ENVIRONMENT.fullmatch(variable):
             name, operator, default = environment.groups()
-            if name and re.search(rf"\b{re.escape(name)}=", self._jvm.env_scripts):
+            if name in self._jvm.set_by_scripts:
                 raise ConfigUnknown(
                     f"{excerpt(setting)} depends on ${excerpt(name)}, which a script sets as the daemon starts",
                     _WHILE_IT_RUNS,

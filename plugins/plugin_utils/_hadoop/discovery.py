@@ -6,6 +6,7 @@ import posixpath
 import xml.etree.ElementTree as ET
 
 from ...module_utils._shell import excerpt
+from ...module_utils._xml_edit import ENTITY_LIMIT
 from . import java, keys
 from .configuration import Configuration
 from .device_list import Device
@@ -121,6 +122,8 @@ def _devices_in(output: str) -> list[Device]:
     """Unlike our own reader, Hadoop's forgives nothing around or inside the XML."""
     if output.startswith("\ufeff"):
         raise ValueError("it starts with a byte order mark")
+    if output.count("<!ENTITY") > ENTITY_LIMIT:
+        raise ValueError(f"it declares more than {ENTITY_LIMIT} entities")
     log = ET.fromstring(output)
     if log.tag != "nvidia_smi_log":
         raise ValueError(f"its root element is {log.tag}")

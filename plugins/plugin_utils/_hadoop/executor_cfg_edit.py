@@ -9,7 +9,7 @@ _BLANKS = " \t\r\n\f\v"
 _SECTION = re.compile(r"\[(.*)\]", re.DOTALL)
 _MARKS = re.compile("^([ \t\r\f\v]*)\ufeff[\ufeff \t\r\f\v]*")
 # Up to the value, the value, and what follows it. A second = ends a value, so what comes after that is dropped too.
-_ENTRY = re.compile(r"([^=]*=[ \t]*)([^#]*?)([ \t]*(?:#.*)?)", re.DOTALL)
+_ENTRY = re.compile(r"([^=]*=[ \t]*)((?:[^#]*[^# \t])?)(.*)", re.DOTALL)
 
 
 def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | None]) -> bytes:
@@ -22,7 +22,7 @@ def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | Non
     # Removals first, so that where a new key goes does not depend on the order of `wanted`.
     for (section, key), value in sorted(wanted.items(), key=lambda item: item[1] is not None):
         if value is None:
-            unwanted = _find(lines, section, key)
+            unwanted = set(_find(lines, section, key))
             lines = [line for number, line in enumerate(lines) if number not in unwanted]
         else:
             _set(lines, section, key, value.strip(_BLANKS))

@@ -12,7 +12,7 @@ from .problem import Problem, quoted
 
 _DEPTH_LIMIT = 32
 _PRECISION = 0.05
-_FLOAT = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?(?=[fFdD]?$)", re.ASCII)
+_FLOAT = re.compile(r"[+-]?(\d+(?:\.\d*)?|\.\d+)([eE][+-]?\d{1,3})?(?=[fFdD]?$)", re.ASCII)
 _AMOUNT = re.compile(r"([^=]+)=(\d{1,18})\s?([mMgG]?)", re.ASCII)
 _SHORT_NAMES = {"memory": "memory-mb", "gpu": keys.GPU, "fpga": keys.FPGA}
 _PERCENT, _WEIGHT, _ABSOLUTE = "percentages", "weights", "absolute resources"
@@ -27,10 +27,14 @@ def children(config: Configuration, queue: str) -> list[str]:
     return list(dict.fromkeys(f"{queue}.{java.trim(name)}" for name in names if name))
 
 
-def walk(config: Configuration, queue: str = "root") -> Iterator[str]:
-    yield queue
-    for child in children(config, queue) if queue.count(".") < _DEPTH_LIMIT else ():
-        yield from walk(config, child)
+def walk(config: Configuration) -> Iterator[str]:
+    """Each path once: names with dots in them can lead to one path in very many ways."""
+    waiting, seen = ["root"], set()
+    while waiting:
+        if (queue := waiting.pop()) not in seen:
+            seen.add(queue)
+            yield queue
+            waiting += reversed(children(config, queue)) if queue.count(".") < _DEPTH_LIMIT else ()
 
 
 def maximum_allocation(config: Configuration, queue: str) -> dict[str, int] | None:
@@ -95,7 +99,7 @@ def _maximum_capacity_problems(config: Configuration, queue: str) -> Iterator[Pr
     name = setting(queue, "maximum-capacity")
     value, about = config.get(name), f"the maximum capacity of queue {quoted(queue)}"
     least, most = vector(config, setting(queue, "capacity")), vector(config, name)
-    known = ("memory", "vcores", *resource_types.declared_types(config))
+    known = ("memory", "vcores", *resource_types.declared_types(config)) if most else ()
     if over := [resource for resource in known if least.get(resource, 0) > most.get(resource, UNLIMITED)]:
         yield _invalid(config, name, f"{about} has less {over[0]} than its capacity", "Raise it.")
     elif value and not value.startswith("["):

@@ -22,7 +22,9 @@ _INSIDE_A_VALUE = re.compile(
     re.IGNORECASE,
 )
 _WILDCARD = re.compile(r"\.[*+]")
-_COSTLY = re.compile(r"[*+{(]")
+_COSTLY = re.compile(r"[*+{(]|\[\[")
+# Each name is held against each pattern. Hadoop's own list has about 500 characters.
+PATTERNS_LIMIT = 10_000
 
 
 class Redactor:

@@ -17,6 +17,9 @@ from ...module_utils._xml_edit import Markup, XmlFile, property_markup
 from .files import Absence, ConfigError, Place, ReadFile, unreadable
 from .xml_reader import Definition, XmlReader
 
+# Each is tried, and read back, by itself.
+REPEAT_LIMIT = 50
+
 _Edit = tuple[str, XmlFile]
 # A name's raw value, and whether it is final.
 _Outcomes = dict[str, tuple[str | None, bool]]
@@ -63,6 +66,7 @@ class SiteEditor:
             return
         own = [each for each in definitions if each.name == name]
         _refuse_final(own)
+        _refuse_repeats(own)
         winners = [each for each in own if each.value is not None][-1:]
         _refuse_entities(winners)
         for edit in self._ways_to_set(name, value, winners or own[::-1], default_file):
@@ -111,6 +115,7 @@ class SiteEditor:
         if not own:
             return False
         _refuse_final(own)
+        _refuse_repeats(own)
         _refuse_entities(own)
         others = _others(_outcomes(definitions), name)
         for edit in self._ways_to_remove(own):
@@ -225,6 +230,12 @@ def _refuse_final(definitions: list[Definition]) -> None:
         if each.final:
             fix = "Change it there yourself, or take away its final mark."
             raise EditRefused(f"{excerpt(each.name)} is final", fix, each.place)
+
+
+def _refuse_repeats(definitions: list[Definition]) -> None:
+    if len(definitions) > REPEAT_LIMIT:
+        last = definitions[-1]
+        raise EditRefused(f"{excerpt(last.name)} is defined more than {REPEAT_LIMIT} times", "Keep one.", last.place)
 
 
 def _refuse_entities(definitions: list[Definition]) -> None:

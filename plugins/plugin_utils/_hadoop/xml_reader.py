@@ -16,13 +16,16 @@ from urllib.parse import unquote, urlsplit
 from xml.parsers import expat
 
 from ...module_utils._shell import excerpt
+from ...module_utils._xml_edit import ENTITY_LIMIT
 from ...module_utils._xml_encoding import EncodingError, decode
 from . import java
 from .files import Absence, ConfigError, ConfigUnknown, Place, ReadFile, unreadable
+from .secrets import PATTERNS_LIMIT, SITE_PATTERNS
 
 DEPTH_LIMIT = 16
 FILE_COUNT_LIMIT = 200
 TEXT_LIMIT = 32 * 1024 * 1024
+NESTING_LIMIT = 100
 
 _TOKEN_ELEMENTS = frozenset({"name", "value", "final", "source", "tag"})
 _REMOTE = re.compile(r"(https?|ftp|jar):", re.IGNORECASE)
@@ -33,7 +36,7 @@ _PARKED = 0x10FF00
 _CONTROLS = {_PARKED + code: code for code in range(1, 32)}
 _UNKNOWN_CWD = "/(the daemon's working directory)"
 _NAMESPACE_END = "\x01"
-# What an element costs against TEXT_LIMIT, so that entities cannot multiply empty ones without end.
+# What an element or attribute costs against TEXT_LIMIT, so that entities cannot multiply empty ones without end.
 _ELEMENT_COST = 32
 _HINTS = {
     expat.errors.XML_ERROR_INVALID_TOKEN: "Write & as &amp; and < as &lt;, and do not put -- inside a comment.",
@@ -76,7 +79,7 @@ class XmlReader:
         self._cwd = cwd
         self._open: list[str] = []
         self._files_left = FILE_COUNT_LIMIT
-        self._text_left = TEXT_LIMIT
+        self._text_left = self._bytes_left = TEXT_LIMIT
 
     def definitions(self, name: str, *, as_stream: bool = False) -> list[Definition] | None:
         """None if there is no such file, which Hadoop passes over.
@@ -99,20 +102,28 @@ class XmlReader:
             candidates = [] if leaves_class_path else [posixpath.join(self._conf_dir, href)]
         if href.startswith("/") or self._cwd:
             candidates.append(posixpath.join(self._cwd or "/", href))
-        return next((path for path in candidates if self._read_file(path) is not Absence.MISSING), None)
+        path = next((path for path in candidates if self._read_file(path) is not Absence.MISSING), None)
+        if path is None:
+            # Looking for it took a round trip too.
+            self._count_file(place)
+        return path
+
+    def _count_file(self, place: Place) -> None:
+        self._files_left -= 1
+        if len(self._open) >= DEPTH_LIMIT or self._files_left < 0:
+            limits = f"{DEPTH_LIMIT} deep and {FILE_COUNT_LIMIT} in all"
+            raise ConfigUnknown(f"includes and entities are over the limit of {limits}", "Use fewer.", place)
 
     @contextmanager
     def opened(self, path: str) -> Iterator[bytes]:
         """The file as UTF-8, for as long as it is being parsed."""
         if path in self._open:
             raise ConfigError("the file includes itself", "Remove one of the includes in the circle.", Place(path))
-        self._files_left -= 1
-        if len(self._open) >= DEPTH_LIMIT or self._files_left < 0:
-            limits = f"{DEPTH_LIMIT} deep and {FILE_COUNT_LIMIT} in all"
-            raise ConfigUnknown(f"includes and entities are over the limit of {limits}", "Use fewer.", Place(path))
+        self._count_file(Place(path))
         content = self._read_file(path)
         if isinstance(content, Absence):
             raise unreadable(path, content)
+        self._spend_bytes(len(content), path)
         try:
             text = decode(content)
         except EncodingError as error:
@@ -123,6 +134,12 @@ class XmlReader:
             yield _as_xml_1_0(text, path).encode("utf-8", "replace")
         finally:
             self._open.pop()
+
+    def _spend_bytes(self, size: int, path: str) -> None:
+        """Comments cost no text, so a large file could otherwise be included again and again."""
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            raise _expands_too_far(path)
 
     def spend(self, characters: int) -> None:
         self._text_left -= characters
@@ -148,6 +165,7 @@ class _Document:
         self._without_text: set[str] = set()
         self._content = b""
         self._counter = itertools.count()
+        self._entities = 0
         self._numbers: list[int | None] = []
         self._name_number: int | None = None
         self._value_number: int | None = None
@@ -159,6 +177,7 @@ class _Document:
         parser.CharacterDataHandler = self._text
         parser.ExternalEntityRefHandler = self._entity
         parser.ElementDeclHandler = self._declare_element
+        parser.EntityDeclHandler = self._declare_entity
         parser.SkippedEntityHandler = self._undeclared_entity
         self._feed(parser, path, base)
 
@@ -184,7 +203,11 @@ class _Document:
         return next(self._counter) if is_written_out and len(self._sources) == 1 else None
 
     def _start(self, tag: str, qualified: dict[str, str]) -> None:
-        self._reader.spend(_ELEMENT_COST + sum(map(len, qualified.values())))
+        texts = (tag, *qualified, *qualified.values())
+        self._reader.spend(_ELEMENT_COST * (1 + len(qualified)) + sum(map(len, texts)))
+        if len(self._elements) >= NESTING_LIMIT:
+            message = f"its elements are nested beyond the limit of {NESTING_LIMIT}"
+            raise ConfigUnknown(message, "Put each <property> directly within <configuration>.", self._here())
         tag = _local(tag)
         attributes = {_local(name): value.translate(_CONTROLS) for name, value in qualified.items()}
         self._elements.append(tag)
@@ -215,8 +238,16 @@ class _Document:
         if model[0] not in (expat.model.XML_CTYPE_ANY, expat.model.XML_CTYPE_MIXED):
             self._without_text.add(name)
 
+    def _declare_entity(self, *_: object) -> None:
+        self._entities += 1
+        if self._entities > ENTITY_LIMIT:
+            raise ConfigUnknown(f"it declares more than {ENTITY_LIMIT} entities", "Write the values out.", self._here())
+
     def _end(self, qualified: str) -> None:
         tag, number = self._elements.pop(), self._numbers.pop()
+        if tag in self._elements:
+            # The one around it will use the same text again.
+            self._reader.spend(sum(map(len, [*self._token, self._name or "", self._value or ""])))
         if tag == "name" and self._token:
             self._name, self._name_number = java.trim("".join(self._token)), number
         elif tag == "value" and self._token:
@@ -230,6 +261,9 @@ class _Document:
                 raise ConfigError(f"the included file {excerpt(href)!r} does not exist", fix, place)
             self._missing_include, self._in_fallback = None, False
         elif tag == "property" and self._name is not None and (self._missing_include or not self._in_fallback):
+            if self._name == SITE_PATTERNS and len(self._value or "") > PATTERNS_LIMIT:
+                message = f"{SITE_PATTERNS} is over the limit of {PATTERNS_LIMIT:,} characters"
+                raise ConfigUnknown(message, "Shorten it.", self._value_place)
             numbers = [each for each in (number, self._name_number, self._value_number) if each is not None]
             origin = Origin(*numbers) if len(numbers) == 3 else None
             self.definitions.append(Definition(self._name, self._value, self._final, self._value_place, origin))
@@ -276,7 +310,9 @@ def _refuse_remote(location: str, place: Place) -> None:
 
 
 def _expands_too_far(path: str) -> ConfigUnknown:
-    return ConfigUnknown("its entities or includes expand beyond the limit", "Write the values out.", Place(path))
+    return ConfigUnknown(
+        "its entities or includes expand beyond the limit of 32 MiB", "Write the values out.", Place(path)
+    )
 
 
 def _ill_formed(reason: str, place: Place) -> ConfigError:

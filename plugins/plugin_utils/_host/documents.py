@@ -25,13 +25,16 @@ def _load(kind: Any, data: Any) -> Any:
     origin, parts = _shape(kind)
     if origin is UnionType:
         return None if data is None else _load(parts[0], data)
-    if origin is tuple and isinstance(data, list):
-        return tuple(_load(parts[0], item) for item in data)
+    if origin in (tuple, list) and isinstance(data, list):
+        return origin(_load(parts[0], item) for item in data)
     if origin is dict and isinstance(data, dict):
         return {key: _load(parts[1], item) for key, item in data.items()}
     if origin is is_dataclass and isinstance(data, dict):
         return kind(**{name: _load(parts[name], item) for name, item in data.items()})
     if type(data) is not kind and (kind, type(data)) != (float, int):
+        raise TypeError(kind)
+    # JSON has no largest number, and Python reads NaN.
+    if kind in (int, float) and not abs(data) < 2**63:
         raise TypeError(kind)
     return data
 
@@ -78,7 +81,9 @@ def read_document(path: str, content: bytes | Absence) -> dict[str, Any] | None:
         version = document.pop("format")
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise damaged(path) from None
-    if version != FORMAT:
+    if type(version) is not int or version < FORMAT:
+        raise damaged(path)
+    if version > FORMAT:
         raise ConfigUnknown("our record is from a newer gpufleet.yarn", "Upgrade the collection.", Place(path))
     return document
 

@@ -19,6 +19,7 @@ _ALIASES = {"memory": _MEMORY, "gpu": keys.GPU, "gpus": keys.GPU, "vcore": "vcor
 # As Hadoop and its operators mean them: a GB has 1024 MB.
 _MIB = {"": 1, "m": 1, "g": 1024, "t": 1024**2, "p": 1024**3}
 _AMOUNT = re.compile(r"([0-9]{1,15}(?:\.[0-9]{1,9})?)\s*([a-z%]*)")
+_TEXT_LIMIT = 2000
 _EXAMPLE = "{vcores: 8, memory: 16GB, yarn.io/gpu: 3}"
 
 
@@ -32,14 +33,12 @@ def _wrong(text: str) -> OptionError:
 
 def _mapping(given: object) -> Mapping[object, object]:
     if isinstance(given, str):
+        if len(given) > _TEXT_LIMIT:
+            raise _wrong(f"the text is over the limit of {_TEXT_LIMIT:,} characters")
         # From a survey or -e it is text: YAML, with or without braces, or name=amount pairs.
         text = re.sub(r"\s*[=:]\s*", ": ", re.sub(r"(?<=[\w%])[;\s]+(?=[\w./-]+\s*[=:])", ", ", given.strip()))
         try:
-            given = (
-                yaml.load(text if text.startswith("{") else f"{{{text}}}", yaml.BaseLoader)
-                if len(text) < 2000
-                else None
-            )
+            given = yaml.load(text if text.startswith("{") else f"{{{text}}}", yaml.BaseLoader)
         except (yaml.YAMLError, RecursionError):
             given = None
     if not isinstance(given, Mapping):
@@ -68,6 +67,9 @@ def _needs(given: Mapping[object, object], types: list[str], kind: str) -> Itera
 
 
 def _amount(name: str, value: object) -> tuple[float, bool]:
+    if isinstance(value, (list, Mapping)):
+        # Not shown, since YAML's aliases can make a short text endless.
+        raise _wrong(f"{name} is a list or a mapping, which is no amount")
     text = str(value).strip().lower()
     match = _AMOUNT.fullmatch(text)
     if match is None:
