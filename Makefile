@@ -9,7 +9,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS):$(or $(ANSIBLE_COLLE
 # ansible-core 2.19 sets this off in the cryptography package at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: audit configure check-config demo test test-all test-cores lint docs lab lab-stop oracle clean link
+.PHONY: audit configure check-config demo test test-all test-cores fuzz lint docs lab lab-stop oracle clean link
 
 ## Audit the embedded fleet, or with INVENTORY=hosts.yml your own. ARGS go to ansible-playbook.
 audit: $(VENV)/run-installed link
@@ -47,6 +47,10 @@ test-cores:
 	tools/test-with-core $(PYTHON) 'ansible-core~=2.16.0' $(ARGS)
 	tools/test-with-core $(PYTHON) 'ansible-core~=2.19.0' $(ARGS)
 	tools/test-with-core $(NEW_PYTHON) 'ansible-core>=2.22' $(ARGS)
+
+## Every parser and editor on generated input. SEED=2 gives other input.
+fuzz: $(VENV)/dev-installed
+	FUZZ_SEED=$(SEED) $(VENV)/bin/pytest -s -q -m long tests/input/test_fuzzing.py
 
 ## Start a real YARN cluster to play with, and stop it.
 lab: $(VENV)/dev-installed link

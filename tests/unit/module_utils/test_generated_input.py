@@ -1,20 +1,14 @@
 """Seeded property tests of the parsers that read a host's output."""
 
-import json
 import random
 import subprocess
 
 import pytest
 
-from plugins.module_utils._gpu.facts import health_facts
-from plugins.module_utils._gpu.health import judge
-from plugins.module_utils._gpu.signal_table import Policy
 from plugins.module_utils._gpu.smi_xml import parse_smi_xml
-from plugins.module_utils._gpu.snapshot import read_snapshot
-from plugins.module_utils._shell import ProbeError, Section, command, read_sections, script
+from plugins.module_utils._shell import ProbeError, command, read_sections, script
 from tests.lab import local
 from tests.lab.gpus import make_gpus, query_xml
-from tests.lab.mutation import mutated
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -31,25 +25,6 @@ def test_any_fleet_of_gpus_is_read_back(seed):
     assert [(g.uuid, g.minor, g.pci_bus_id, g.model) for g in log.gpus] == [
         (g.uuid, g.minor, g.bus_id, model) for g in gpus
     ]
-
-
-@pytest.mark.parametrize("lost", [False, True])
-def test_damaged_output_always_gives_facts(host, lost):
-    host.gpus[1].lost = lost
-    host.log_xid(1, 154, "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)")
-    sections = {}
-    shell = local.shell_of(host.apply())
-    local.gpu_facts(host, lambda body: sections.update(shell(body)) or sections)
-    chance = random.Random(1)
-
-    for _ in range(400):
-        name = chance.choice(list(sections))
-        damaged = sections | {name: Section(mutated(chance, sections[name].body), chance.choice([0, 0, 9, None]))}
-
-        facts = health_facts(judge(read_snapshot(damaged), Policy(expected_gpus=4)))
-
-        assert json.loads(json.dumps(facts)) == facts
-        assert facts["verdict"] == "failed" or name == "kernel-log"
 
 
 def test_any_bytes_and_any_words_pass_through_the_frame(directory):

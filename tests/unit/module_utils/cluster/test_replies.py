@@ -1,7 +1,6 @@
 """The reader, on replies recorded from real ResourceManagers. The scheduler's are cut down to the fields in use."""
 
 import json
-import random
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,6 @@ import pytest
 from plugins.module_utils._cluster.http import Reply
 from plugins.module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
 from plugins.module_utils._options import OptionError
-from tests.lab.mutation import mutated
 
 GPU = "yarn.io/gpu"
 
@@ -71,20 +69,6 @@ def test_one_that_is_still_recovering_is_not_active(recorded):
 
     with pytest.raises(ClusterUnavailable, match="is still starting"):
         read(recorded)
-
-
-def test_damaged_replies_give_a_cluster_or_a_clear_error(recorded):
-    chance, outcomes = random.Random(4), set()
-    for _ in range(300):
-        name = chance.choice(["info", "nodes-one", "scheduler-capacity-held", "new-application"])
-        try:
-            outcomes.add(
-                read(recorded | {name: mutated(chance, recorded[name].encode()).decode(errors="replace")})["active"]
-            )
-        except ClusterUnavailable as error:
-            outcomes.add("http://rm:8088" in str(error))
-
-    assert outcomes == {"http://rm:8088", True}
 
 
 @pytest.mark.parametrize(

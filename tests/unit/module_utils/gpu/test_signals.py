@@ -175,7 +175,14 @@ def test_identity_topology_and_processes(host):
 
 
 @pytest.mark.parametrize(
-    "name", [b"\xff\x01train", b"a&b<c", b"GPU is lost", b"x</process_name></process_info></processes></gpu><gpu>"]
+    "name",
+    [
+        b"\xff\x01train",
+        b"a&b<c",
+        b"GPU is lost",
+        b"x</process_name></process_info></processes></gpu><gpu>",
+        b"a\n<b>&\nc",
+    ],
 )
 def test_a_job_cannot_spoil_the_verdict_through_its_name(host, name):
     host.gpus[0].processes = [(1, "NAME")]

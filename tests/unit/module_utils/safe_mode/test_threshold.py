@@ -58,39 +58,6 @@ def test_refusals(given, told):
         parsed(given)
 
 
-def test_any_text_gives_a_threshold_or_a_clear_error():
-    chance, accepted = random.Random(1), 0
-    words = [
-        "gpus",
-        "memory",
-        "container",
-        "nodes",
-        "=",
-        ": ",
-        ",",
-        "{",
-        "}",
-        " ",
-        "\n",
-        "8",
-        "%",
-        "g",
-        "-",
-        "[",
-        "&a",
-        "*a",
-        '"',
-    ]
-    for _ in range(3000):
-        try:
-            needs = parsed("".join(chance.choices(["gpus=", "8"], k=2) + chance.choices(words, k=chance.randint(0, 6))))
-        except OptionError:
-            continue
-        accepted += 1
-        assert all(need.amount >= 0 for need in needs)
-    assert accepted > 100
-
-
 @pytest.mark.parametrize(
     ("given", "fleet", "expected"),
     [

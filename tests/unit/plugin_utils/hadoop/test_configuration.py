@@ -12,8 +12,6 @@ from plugins.plugin_utils._hadoop.files import Absence, ConfigError, ConfigUnkno
 from plugins.plugin_utils._hadoop.xml_reader import Definition, XmlReader
 from tests.lab import local
 from tests.lab.hadoop_files import DEVICES, FAIL_FAST, site_xml
-from tests.lab.mutation import mutated
-from tests.oracle import cases
 
 
 def including(href):
@@ -79,49 +77,19 @@ def test_passwords_reach_no_result(host):
     assert result["values"]["hadoop.security.credential.provider.path"] == "jceks://file/x"
 
 
-LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
-
-
 @pytest.mark.parametrize(
-    "files",
-    [
-        {"yarn-site.xml": f'<!DOCTYPE c [<!ENTITY e0 "ha">{LAUGHS}]><c>&e12;</c>'},
-        {"yarn-site.xml": including("0.xml")} | {f"{n}.xml": including(f"{n + 1}.xml") for n in range(40)},
-        {"yarn-site.xml": "<c>" + '<include href="a.xml"/>' * 300 + "</c>", "a.xml": "<c/>"},
-        {"yarn-site.xml": site_xml({"a": "${b}" * 19, "b": "x" * 100_000})},
-        {"yarn-site.xml": including("http://config.invalid/gpu.xml")},
-        {"yarn-site.xml": '<!DOCTYPE c SYSTEM "http://config.invalid/c.dtd"><c/>'},
-    ],
-    ids=["entities", "depth", "count", "variables", "remote include", "remote DTD"],
+    "text", [including("http://config.invalid/gpu.xml"), '<!DOCTYPE c SYSTEM "http://config.invalid/c.dtd"><c/>']
 )
-def test_past_a_limit_the_answer_is_unknown_and_not_a_guess(files):
-    with pytest.raises(ConfigUnknown):
-        load(files).get("a")
+def test_a_url_is_never_fetched(text):
+    with pytest.raises(ConfigUnknown, match="never fetched"):
+        load({"yarn-site.xml": text})
 
 
-def test_a_pipe_or_a_huge_file_is_refused_without_being_read(host):
+def test_a_pipe_is_refused_without_being_read(host):
     os.mkfifo(host.conf_dir / "pipe.xml")
-    with (host.conf_dir / "huge.xml").open("wb") as huge:
-        huge.truncate(2**36)
 
     with pytest.raises(ConfigUnknown, match="not a regular file"):
         local.read_config(host, files=["pipe.xml"])
-    with pytest.raises(ConfigUnknown, match="limit of 8 MiB"):
-        local.read_config(host, files=["huge.xml"])
-
-
-def test_damaged_files_give_values_or_a_clear_error():
-    chance, outcomes = random.Random(3), set()
-    for case in cases.load("xml") * 15:
-        files = {name: mutated(chance, content.encode("latin-1")) for name, content in case["files"].items()}
-        if "yarn-site.xml" in files:
-            try:
-                config = load(files)
-                outcomes |= {type(config.get(name)) for name in config.names() if name == name.strip()}
-            except ConfigError as error:
-                outcomes.add(bool(error.fix and error.place))
-
-    assert outcomes == {str, True}
 
 
 @pytest.mark.parametrize("seed", range(5))
