@@ -41,9 +41,11 @@ steps_to() (
     step=/${1#/}
     while [ -n "$step" ]; do
         printf '%s\0' "$step"
-        if [ -L "$step" ] && [ -e "$step" ]; then
+        # A write would follow root's link to nothing too. Such links may form a circle, so they are counted.
+        if [ -L "$step" ] && { [ -e "$step" ] || { [ "$(stat -c %u "$step")" = 0 ] && [ "${2:-0}" -lt 8 ]; }; }; then
             target=$(readlink "$step")
-            case $target in /*) steps_to "$target" ;; *) steps_to "${step%/*}/$target" ;; esac
+            case $target in /*) ;; *) target=${step%/*}/$target ;; esac
+            steps_to "$target" $((${2:-0} + 1))
         fi
         step=${step%/*}
     done
@@ -51,13 +53,14 @@ steps_to() (
 
 # who_can_replace PATH [directories]: prints a user other than root who could put another file there, if there
 # is one; `nobody` stands for many. With `directories`, whoever may write the file itself does not count.
+# A sticky directory protects only what root has in it already.
 who_can_replace() {
     steps_to "$1" | xargs -0 stat -c '%u %g %A' 2>/dev/null | awk -v directories="${2:-}" '
-        directories && $3 ~ /^-/ { above_file = 1; next }
-        above_file && $3 ~ /w[tT]$/ { owner = "nobody" }
-        { above_file = 0 }
+        directories && $3 ~ /^-/ { next }
         $1 != 0 { owner = $1; exit }
-        $3 !~ /^l|[tT]$/ && ($3 ~ /w.$/ || ($3 ~ /w....$/ && $2 != 0)) { owner = "nobody" }
+        $3 ~ /^l/ { is_above_roots = 0; next }
+        !(is_above_roots && $3 ~ /[tT]$/) && ($3 ~ /w.$/ || ($3 ~ /w....$/ && $2 != 0)) { owner = "nobody" }
+        { is_above_roots = 1 }
         END { print owner }'
 }
 """

@@ -2,7 +2,7 @@
 # Starts a transaction that outlives this connection, and waits for it.
 
 is_roots() {
-    [ "$my_uid" != 0 ] || [ -z "$(who_can_replace "$1/lock")$(who_can_replace "$1/bin/boot")" ] ||
+    [ "$my_uid" != 0 ] || [ -z "$(who_can_replace "$1/lock")$(who_can_replace "$1/any-new-file")$(who_can_replace "$1/bin/boot")" ] ||
         { echo "others than root control $1, or a directory above it; give it to root, or set gpufleet_state_dir"; return 1; }
 }
 
