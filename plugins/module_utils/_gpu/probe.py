@@ -102,7 +102,7 @@ other_queries() {
 
 find_nvidia_smi() {
     case $1 in
-    /*) [ -e "$1" ] && echo "$1" ;;
+    /*) [ -e "$1" ] && printf %s "$1" ;;
     '') command -v nvidia-smi || find_nvidia_smi /usr/local/nvidia/bin/nvidia-smi ;;
     *) command -v "$1" ;;
     esac
@@ -122,7 +122,8 @@ each() { for each_step; do "$each_step"; done; }
 
 # run_nvidia_smi PROGRAM SECONDS FUNCTION...: all within one deadline, and none beside a stuck nvidia-smi.
 run_nvidia_smi() {
-    nvidia_smi=$(find_nvidia_smi "$1" | grep '^/') deadline=$2 query_status='' smi_runner=''
+    nvidia_smi=$(find_nvidia_smi "$1") deadline=$2 query_status='' smi_runner=''
+    case $nvidia_smi in /*) ;; *) nvidia_smi='' ;; esac
     shift 2
     [ ! -d "$nvidia_smi" ] || nvidia_smi=$(find_nvidia_smi "$nvidia_smi/nvidia-smi")
     value nvidia-smi "$nvidia_smi"
