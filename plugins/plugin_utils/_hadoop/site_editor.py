@@ -118,11 +118,15 @@ class SiteEditor:
         _refuse_repeats(own)
         _refuse_entities(own)
         others = _others(_outcomes(definitions), name)
-        for edit in self._ways_to_remove(own):
-            after = self._definitions(edit)
-            if sum(each.name == name for each in after) < len(own) and _others(_outcomes(after), name) == others:
-                self.put(edit[0], edit[1].content)
-                return True
+        # Where possible, even a definition that has no effect stays.
+        for keeps_all in (True, False):
+            for edit in self._ways_to_remove(own):
+                after = self._definitions(edit)
+                left = sum(each.name == name for each in after)
+                loses = len(after) - left < len(definitions) - len(own)
+                if left < len(own) and _others(_outcomes(after), name) == others and not (keeps_all and loses):
+                    self.put(edit[0], edit[1].content)
+                    return True
         raise _entangled(name, own[0].place)
 
     def _ways_to_set(self, name: str, value: str, targets: list[Definition], default_file: str) -> Iterator[_Edit]:

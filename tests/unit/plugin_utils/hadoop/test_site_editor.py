@@ -159,6 +159,14 @@ def test_unset_takes_the_lines_of_every_definition():
     assert editor.changes() == {"/conf/core.xml": site("  <!-- b -->\n", prop("b", 2)), "/conf/yarn.xml": site()}
 
 
+def test_unset_keeps_a_property_that_is_nested_in_it():
+    editor = editor_of(yarn=site(prop("b", 1), f"<property>{prop('b', 1)}<name>a</name><value>2</value></property>"))
+
+    editor.unset("a")
+
+    assert (outcomes(editor)["a"], editor.read("/conf/yarn.xml").count(b"<name>b<")) == ((None, False), 2)
+
+
 def test_an_include_gives_its_file_or_else_its_fallback():
     editor = editor_of(yarn=site(prop("a", 1)))
 
