@@ -15,9 +15,10 @@ from ...module_utils._safe_mode.threshold import needed
 from ...module_utils._shell import ProbeError, command, excerpt, text_of
 from .._hadoop import exclude_file, keys, web_addresses
 from .._hadoop.configuration import Configuration
-from .._hadoop.files import Absence
+from .._hadoop.files import Absence, ConfigError
 from .._host.channel import Channel, functions
 from .._host.ledger_store import LedgerStore, read_ledger
+from .._host.named_files import check_setting
 from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity, our_files
 from .._host.safe_mode import read_safe_mode
 from .._host.survey import RESOURCEMANAGER, Survey, survey
@@ -98,6 +99,10 @@ def _exclude_file(
     if isinstance(include, Absence):
         return ExcludeFile(path, text, f"the include file {include_path} {include.value}. Mend it")
     included, obstacle = exclude_file.plain_hosts(include), None
+    try:
+        check_setting(found, keys.EXCLUDE_PATH, path, from_cwd=path != config.get(keys.EXCLUDE_PATH))
+    except ConfigError as error:
+        obstacle = error.with_fix.rstrip(".")
     if not manages_files(found, options):
         obstacle = f"{found.managed_by or 'another tool'} owns the exclude file. Decommission the node there"
     by_address = any(_ADDRESS.fullmatch(name) for name in (*listed.hosts, *included))

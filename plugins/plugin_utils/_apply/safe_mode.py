@@ -23,6 +23,7 @@ from .._hadoop.daemon_files import load_daemon_files
 from .._hadoop.files import ConfigError, Place, unreadable
 from .._host.channel import Channel
 from .._host.ledger_store import read_ledger
+from .._host.named_files import check_setting
 from .._host.resourcemanager import GLANCE_SECONDS, ask, await_cluster, ha_state, identity, observe_master, started_on
 from .._host.safe_mode import STORE, Armed, Settings, read_nodes, read_safe_mode, scheduler_of, status
 from .._host.transaction import FileChange, Hooks, Phase
@@ -111,6 +112,8 @@ class SafeModeHost:
         content = self.found.user.read_file(self.file)
         if not isinstance(content, bytes):
             raise unreadable(self.file, content)
+        if self.scheduler == hold.FAIR:
+            check_setting(self.found, keys.FAIR_ALLOCATIONS, self.file)
         info = self.found.user.paths_in(self.found.user.run(command("section", "paths", "inspect", self.file)))[
             self.file
         ]
@@ -171,6 +174,9 @@ class SafeModeHost:
         found, options = self.found, self.options
         assert found.user.account is not None
         self._check_python()
+        if armed and self.scheduler == hold.FAIR and self.mode.settings and self.mode.settings.file != self.file:
+            # Also when leaving: the next start would put a hold there.
+            check_setting(found, keys.FAIR_ALLOCATIONS, self.file)
         addresses = web_addresses.resourcemanager_addresses(self.config)
         peers = [web_addresses.url(self.config, *address) for name, address in addresses.items() if name != self.own_id]
         settings = Settings(self.scheduler or "", self.file, found.user.account.name, self.own_url, tuple(peers), armed)

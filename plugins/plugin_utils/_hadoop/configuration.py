@@ -87,6 +87,10 @@ class Configuration:
     def is_final(self, name: str) -> bool:
         return name in self._final
 
+    def depends_on_process(self, name: str) -> bool:
+        """Whether the daemon's arguments or environment have a part in the value."""
+        return self.get(name) != Configuration(self._given, None, self._defaults).get(name)
+
     def place(self, name: str) -> Place | None:
         return self._winners[name].place if name in self._winners else None
 

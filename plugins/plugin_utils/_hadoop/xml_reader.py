@@ -78,6 +78,8 @@ class XmlReader:
         self._conf_dir = conf_dir
         self._cwd = cwd
         self._open: list[str] = []
+        # Each file that was read, with those that led to it.
+        self.includers: dict[str, set[str]] = {}
         self._files_left = FILE_COUNT_LIMIT
         self._text_left = self._bytes_left = TEXT_LIMIT
 
@@ -91,6 +93,11 @@ class XmlReader:
 
     def parse(self, path: str, *, as_stream: bool = False) -> list[Definition]:
         return _Document(self, path, f"{self._cwd or _UNKNOWN_CWD}/" if as_stream else path).definitions
+
+    def includers_of(self, path: str) -> set[str]:
+        """Under any spelling."""
+        normal = posixpath.normpath(path)
+        return {file for name, files in self.includers.items() if posixpath.normpath(name) == normal for file in files}
 
     def locate_include(self, href: str, place: Place) -> str | None:
         """On the class path, else as a URL, else as a file from the daemon's working directory."""
@@ -129,6 +136,7 @@ class XmlReader:
         except EncodingError as error:
             fix = "Save the file as UTF-8, or declare the encoding that it has."
             raise ConfigError(str(error), fix, Place(path, error.line)) from None
+        self.includers.setdefault(path, set()).update(self._open)
         self._open.append(path)
         try:
             yield _as_xml_1_0(text, path).encode("utf-8", "replace")

@@ -9,6 +9,7 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST, SITE_FILES, DaemonFiles, load_daemon_files
 from .._hadoop.files import Absence
 from .._hadoop.site_editor import SiteEditor
+from .._host.named_files import check_include
 from .._host.survey import Survey
 from .._host.transaction import FileChange, Phase
 from .host_files import list_file
@@ -64,6 +65,8 @@ class SiteChanges:
         changes = []
         for path, after in sorted(self._editor.changes().items()):
             before = self._found.user.read_file(path)
+            if path != self._list_path:
+                check_include(self._found, path)
             # yarn-site.xml loads with or without it, so their order does not matter.
             mode = "644" if path == self._list_path else None
             changes.append(FileChange(path, before if isinstance(before, bytes) else None, after, Phase.STOPPED, mode))
