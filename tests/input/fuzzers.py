@@ -156,7 +156,8 @@ def start_prediction(chance, directory):
 
 def _definitions(read, without):
     found = XmlReader(read, "/conf").definitions(SITE)
-    return [(each.name, each.value, each.final) for each in found if each.name != without]
+    telling = (each for each in found if each.value is not None or each.final)
+    return [(each.name, each.value, each.final) for each in telling if each.name != without]
 
 
 def hadoop_xml_editor(chance, directory):

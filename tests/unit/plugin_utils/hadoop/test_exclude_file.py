@@ -44,3 +44,19 @@ def test_a_restore_gives_the_same_bytes_back(path, text):
 def test_a_name_that_would_not_stay_one_is_refused(host):
     with pytest.raises(ConfigError, match="cannot be written"):
         with_host("/exclude", b"", host, None)
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "hosts"),
+    [
+        ("/e", "a\vb c#d \x01#e f\rg", {"a\vb", "c#d", "g"}),
+        ("/e.xml", '<hosts xmlns="urn:x"><x:y/><host><name>a</name></host></hosts>', {"a"}),
+        ("/e.xml", "<hosts><host><x><name>a\n b<y>c</y></name></x><name>d</name></host></hosts>", {"a", "bc"}),
+        ("/e.xml", "<host><name>a</name></host>", set()),
+        ("/e.xml", "<!DOCTYPE hosts><hosts/>", None),
+        ("/e.xml", "<hosts><host><name>a</name><timeout> 60 </timeout></host></hosts>", None),
+        ("/e.xml", "<hosts><host><name>a</name><timeout/></host></hosts>", None),
+    ],
+)
+def test_it_is_read_as_hadoop_reads_it(path, text, hosts):
+    assert read_exclusions(path, text.encode()).hosts == hosts

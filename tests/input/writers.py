@@ -1,0 +1,99 @@
+"""Each task that writes, without Ansible. Each gives None if it succeeded, and else its message."""
+
+from functools import wraps
+
+from plugins.action import _ledger, node_service, nodemanager_restart, resourcemanager_config, safe_mode
+from plugins.module_utils._options import OptionError
+from plugins.module_utils._shell import ProbeError
+from plugins.plugin_utils._apply.ledger_host import read_master, write_master, write_metrics
+from plugins.plugin_utils._apply.master import configure_master
+from plugins.plugin_utils._apply.restart import restart_nodemanager
+from plugins.plugin_utils._apply.safe_mode import change_safe_mode
+from plugins.plugin_utils._apply.service import service_node
+from plugins.plugin_utils._hadoop.exclude_file import with_host
+from plugins.plugin_utils._hadoop.files import ConfigError
+from plugins.plugin_utils._plan.exclusions import content_of
+from plugins.plugin_utils._plan.orders import MasterWrite
+from tests.input.samples import LEDGER
+from tests.lab import local
+from tests.lab.setups import NM, Master, Worker
+
+RM_ADDRESS = "yarn.resourcemanager.webapp.address"
+
+
+def _task(function):
+    @wraps(function)
+    def message(host, **options):
+        try:
+            result = function(host, **options) or {}
+        except (ConfigError, OptionError, ProbeError) as error:
+            return str(error)
+        return result["msg"] if result.get("failed") else None
+
+    return message
+
+
+def worker(directory, name="gpu-01"):
+    host = Worker(directory, name)
+    host.set({f"{NM}.container-executor.class": None})
+    host.variables |= {
+        "gpufleet_isolation": False,
+        "gpufleet_nm_stop_command": "false",
+        "gpufleet_nm_start_command": "false",
+    }
+    return host
+
+
+def master(directory, name="rm1"):
+    host = Master(directory, name)
+    # Nothing can listen on port 0.
+    host.set({"yarn.resourcemanager.hostname": "127.0.0.1", RM_ADDRESS: "127.0.0.1:0"})
+    host.variables["gpufleet_yarn_command"] = "true"
+    return host
+
+
+@_task
+def configure_worker(host, **options):
+    return local.configure(host, **options)
+
+
+@_task
+def fence(host, **options):
+    options = local.options_for(node_service.ActionModule.spec, host, **{"action": "fence", "gpus": ["1"]} | options)
+    return service_node(local.shell_of(host), options, "ann", dry_run=False)
+
+
+@_task
+def restart(host, **options):
+    options = local.options_for(nodemanager_restart.ActionModule.spec, host, **options)
+    return restart_nodemanager(local.shell_of(host), options, dry_run=False)
+
+
+@_task
+def configure_resourcemanager(host, **options):
+    options = local.options_for(resourcemanager_config.ActionModule.spec, host, largest_node=8, **options)
+    return configure_master(local.shell_of(host), options, dry_run=False)
+
+
+@_task
+def arm(host, **options):
+    options = local.options_for(
+        safe_mode.ActionModule.spec, host, **{"safe_mode": "arm", "safe_mode_threshold": "gpus=1"} | options
+    )
+    return change_safe_mode(local.shell_of(host), options, "ann", lambda each: each.step({}, {}, {}), dry_run=False)
+
+
+@_task
+def exclude(host, ledger=LEDGER, **options):
+    """The ledger and the exclude file, as a standby's host gets them."""
+    run, options = local.shell_of(host), local.options_for(_ledger.ActionModule.spec, host, step="write", **options)
+    file = read_master(run, options, "run").exclude
+    if file.obstacle:
+        return {"failed": True, "msg": file.obstacle}
+    content = with_host(file.path, content_of(file), "gpu-01", None).decode("latin-1")
+    return write_master(run, options, MasterWrite(ledger, file, content), "run", dry_run=False)
+
+
+@_task
+def metrics(host, directory, text="gpufleet_gpus 8\n"):
+    write_metrics(local.shell_of(host), str(directory), {"gpufleet.prom": text})
