@@ -20,7 +20,7 @@ _PYTHON_ONLY = frozenset(
     {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7", "utf-8-sig", "undefined"}
 )
 # Java replaces what is invalid in any other encoding.
-_STRICT = ("utf-8", "ascii")
+_STRICT = ("utf-8", "ascii", "utf-32-le", "utf-32-be")
 
 
 class EncodingError(ValueError):
@@ -65,4 +65,7 @@ def decode(data: bytes) -> str:
         raise EncodingError(f"it holds a byte that is not valid {encoding.upper()}", line) from None
     if text.startswith("\ufeff"):
         raise EncodingError("it starts with two byte order marks")
+    # expat would take such text for UTF-16.
+    if "\0" in text[:2]:
+        raise EncodingError("it is saved as UTF-16, with neither a byte order mark nor a declaration")
     return text

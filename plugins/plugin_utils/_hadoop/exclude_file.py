@@ -63,6 +63,11 @@ def _tree(text: str) -> ET.Element:
     def refuse_doctype(*_: object) -> None:
         raise ValueError(f"line {parser.CurrentLineNumber} has a DOCTYPE")
 
+    def check_version(version: str, *_: object) -> None:
+        if version not in ("1.0", "1.1"):
+            raise ValueError("its version is neither 1.0 nor 1.1")
+
+    parser.XmlDeclHandler = check_version
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler, parser.StartDoctypeDeclHandler = builder.data, refuse_doctype
     parser.Parse(text, True)

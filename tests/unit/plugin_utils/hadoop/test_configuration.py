@@ -49,6 +49,15 @@ def test_an_error_names_file_line_and_fix_but_quotes_nothing():
     assert "two" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    "content",
+    ["<c/>".encode("utf-16-le"), "<c/>".encode("utf-16-be"), "<c>x</c>".encode("utf-32").replace(b"x\0\0", b"xxx")],
+)
+def test_wide_encodings_that_hadoop_refuses(content):
+    with pytest.raises(ConfigError, match=r"UTF-(16|32)"):
+        load({"yarn-site.xml": content})
+
+
 def test_a_directory_without_any_of_the_files_is_an_error(host):
     with pytest.raises(ConfigUnknown, match="holds none of"):
         local.read_config(host, conf_dir=str(host.root))

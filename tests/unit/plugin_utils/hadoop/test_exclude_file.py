@@ -53,6 +53,7 @@ def test_a_name_that_would_not_stay_one_is_refused(host):
         ("/e.xml", '<hosts xmlns="urn:x"><x:y/><host><name>a</name></host></hosts>', {"a"}),
         ("/e.xml", "<hosts><host><x><name>a\n b<y>c</y></name></x><name>d</name></host></hosts>", {"a", "bc"}),
         ("/e.xml", "<host><name>a</name></host>", set()),
+        ("/e.xml", '<?xml version="2.0"?><hosts/>', None),
         ("/e.xml", "<!DOCTYPE hosts><hosts/>", None),
         ("/e.xml", "<hosts><host><name>a</name><timeout> 60 </timeout></host></hosts>", None),
         ("/e.xml", "<hosts><host><name>a</name><timeout/></host></hosts>", None),
