@@ -26,7 +26,7 @@ from plugins.plugin_utils._hadoop.resourcemanager_start import predict_rm_start
 from plugins.plugin_utils._hadoop.site_editor import SiteEditor
 from plugins.plugin_utils._hadoop.version import SUPPORTED
 from plugins.plugin_utils._hadoop.xml_reader import XmlReader
-from plugins.plugin_utils._host.documents import read_as
+from plugins.plugin_utils._host.documents import pack, read_as, unpack
 from plugins.plugin_utils._plan.budget import Share
 from plugins.plugin_utils._plan.threshold_text import parse_threshold
 from tests.input import samples
@@ -288,20 +288,19 @@ def rest_replies(chance, directory):
 
 def our_records(chance, directory):
     while True:
-        sound = chance.choice([samples.RECORD, samples.LEDGER])
-        content = sound.encode()
+        kind, content = chance.choice(list(samples.RECORDS.items()))
         cut = content[: chance.randrange(len(content) - 1)]
         damaged = chance.choice(
             [cut, mutated(chance, content), json.dumps(reshaped(chance, json.loads(content))).encode()]
         )
         try:
-            found = read_as(type(sound), "/state/record", damaged)
+            found = read_as(kind, "/state/record", damaged)
         except ConfigError as error:
             assert "our record" in str(error)
             yield False
         else:
             assert damaged != cut
-            assert read_as(type(sound), "/state/record", found.encode()) == found, damaged
+            assert unpack(kind, pack(found)) == found, damaged
             yield True
 
 

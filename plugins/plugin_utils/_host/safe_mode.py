@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -17,7 +17,7 @@ from ...module_utils._shell import command
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER
-from .documents import damaged, read_as, read_document
+from .documents import read_as
 from .record import timestamp
 from .resourcemanager import ask
 from .survey import Survey
@@ -63,11 +63,23 @@ class KnownFleet:
 
 
 @dataclass(frozen=True)
+class Left:
+    time: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class State:
+    episode: Episode | None
+    last: Left | None = None
+
+
+@dataclass(frozen=True)
 class SafeMode:
     settings: Settings | None
     fleet: KnownFleet
     episode: Episode | None
-    last: Mapping[str, Any] | None
+    last: Left | None
     file_has_hold: bool
     has_guard: bool
     now: int
@@ -115,11 +127,8 @@ def read_safe_mode(found: Survey, config: Configuration, state_dir: str) -> Safe
     settings_path, state_path, fleet_path = paths = [f"{state_dir}/{name}" for name in RECORDS]
     read = found.user.read_file
     found.user.fetch(paths)
-    state = read_document(state_path, read(state_path)) or {}
-    try:
-        episode = Episode.of(state["episode"]) if state.get("episode") else None
-    except (TypeError, KeyError):
-        raise damaged(state_path) from None
+    state = read_as(State, state_path, read(state_path)) or State(None, None)
+    episode = state.episode
     kind, path = scheduler_of(found, config)
     has_hold, content = False, read(path) if kind in (hold.CAPACITY, hold.FAIR) else None
     # An ill-formed file has its own finding.
@@ -134,7 +143,7 @@ def read_safe_mode(found: Survey, config: Configuration, state_dir: str) -> Safe
         read_as(Settings, settings_path, read(settings_path)),
         fleet,
         episode,
-        state.get("last"),
+        state.last,
         has_hold,
         has_guard,
         found.now,
@@ -179,7 +188,7 @@ def status(
         "loans": [
             {"node": each.node_id, "lent": each.lent} for each in mode.loans if not (nodes and each.is_void(nodes))
         ],
-        "last_left": mode.last and {"time": timestamp(mode.last["time"]), "reason": mode.last["reason"]},
+        "last_left": mode.last and {"time": timestamp(mode.last.time), "reason": mode.last.reason},
     }
 
 
