@@ -251,6 +251,13 @@ def test_of_a_long_kernel_log_the_end_is_read(host):
     assert (gpus[0]["reasons"], gpus[1]["reasons"]) == ([], ["Xid 48: a double-bit ECC error (15000 lines)"])
 
 
+@pytest.mark.long
+def test_a_search_for_the_daemon_that_hangs_is_given_up(host):
+    host.write(host.bin / "date", "#!/bin/sh\nexec sleep 25\n", 0o755)
+
+    assert capped(lambda: local.nodemanager_facts(host, probe_timeout=1)).endswith("did not finish in 20 s")
+
+
 def answer_from(serve):
     """The reply of a web server on loopback that is no ResourceManager."""
     require_program("curl", "curl")

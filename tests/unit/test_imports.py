@@ -9,20 +9,24 @@ from tools.module_docs import ROOT
 
 PLUGINS = ROOT / "plugins"
 ENTRY_POINTS = ("action", "modules", "inventory", "filter", "doc_fragments")
-# What needs no row of its own, and the row at whose level it stands. Loose files in plugin_utils serve the tasks.
-BESIDE = {**dict.fromkeys((*ENTRY_POINTS, "plugin_utils"), "action"), "plugin_utils/_inventory": "plugin_utils/_apply"}
+# What needs no row of its own, and the row at whose level it stands.
+BESIDE = {
+    **dict.fromkeys((*ENTRY_POINTS, "plugin_utils/_action"), "action"),
+    "plugin_utils/_inventory": "plugin_utils/_apply",
+    "plugin_utils/_variables": "plugin_utils/_hadoop",
+}
 
 
 def documented_levels():
     section = (ROOT / "docs/development.md").read_text().partition("## Architecture")[2].partition("\n## ")[0]
     rows = re.findall(r"(?m)^\| (`.*?) \|", section)
     levels = {place: level for level, row in enumerate(rows) for place in re.findall("`(.*?)`", row)}
-    return levels | {place: levels[row] for place, row in BESIDE.items()}
+    return {place: levels[row] for place, row in BESIDE.items()} | levels
 
 
 def place_of(module):
     top, *rest = module.split(".")[1:]
-    return f"{top}/{rest[0]}" if top == "plugin_utils" and rest and (PLUGINS / top / rest[0]).is_dir() else top
+    return f"{top}/{rest[0]}" if top == "plugin_utils" else top
 
 
 def imports():
