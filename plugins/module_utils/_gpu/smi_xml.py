@@ -16,7 +16,7 @@ _PROCESS_NAME = re.compile(
 )
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos);)")
 # Lists that are read on their own, or not at all. Jobs choose some of their text.
-_LISTS = frozenset({"processes", "accounted_processes", "mig_devices", "retired_pagelist", "retired_page_addresses"})
+_LISTS = frozenset({"accounted_processes", "mig_devices", "retired_pagelist", "retired_page_addresses"})
 _PATH_LIMIT = 200
 
 
@@ -37,7 +37,10 @@ def parse_smi_xml(output: str) -> SmiLog:
         log = ET.fromstring(_document(output))
     except ET.ParseError as error:
         raise SmiXmlError(f"its XML is ill-formed ({error})") from None
-    check_count(len(log.findall("gpu")))
+    count = len(log.findall("gpu"))
+    check_count(count)
+    if count > (integer(_text(log, "attached_gpus")) or count):
+        raise SmiXmlError("its XML has more GPUs than it says are attached")
     return SmiLog(
         driver_version=_text(log, "driver_version") or _text(log, "kmd_version"),
         cuda_version=_text(log, "cuda_version"),
@@ -84,6 +87,9 @@ def _gpu(element: ET.Element, index: int) -> Gpu:
 
 def _collect_leaves(element: ET.Element, prefix: str, values: dict[str, str]) -> None:
     for child in element:
+        if child.tag == "processes":
+            # Names are printed as they are, so a job could have written what follows. Nothing of use does.
+            return
         if child.tag in _LISTS:
             continue
         if len(child) == 0:

@@ -194,6 +194,18 @@ def test_a_job_cannot_spoil_the_verdict_through_its_name(host, name):
     assert facts["gpus"][0]["processes"][0]["name"] == name.decode(errors="replace").replace("\x01", "\ufffd")
 
 
+@pytest.mark.parametrize(("between", "expected"), [("", "ok"), ("</gpu><gpu>", "unknown")])
+def test_a_job_cannot_forge_a_fault_through_a_name_of_several_lines(host, between, expected):
+    host.gpus[0].processes = [(1, "NAME")]
+    name = (
+        f"a</process_name>\n</process_info></processes>{between}<gpu_recovery_action>Reboot</gpu_recovery_action>"
+        "<processes><process_info>\n<process_name>b"
+    )
+    host.replies["-q -x"] = Reply(query_xml(host.gpus).replace("NAME", name))
+
+    assert verdicts(local.gpu_facts(host.apply())) == [expected] * 4
+
+
 def test_a_lost_gpu_does_not_hide_the_others(host):
     host.gpus[1].lost = True
 
