@@ -25,7 +25,7 @@ def watchdog():
 
 
 @pytest.mark.parametrize(
-    "share", [pytest.param(0.025, id="quick"), pytest.param(1, id="whole", marks=pytest.mark.long)]
+    "share", [pytest.param(0.015, id="quick"), pytest.param(1, id="whole", marks=pytest.mark.long)]
 )
 @pytest.mark.parametrize("fuzzer", FUZZERS, ids=lambda fuzzer: fuzzer.__name__)
 def test_damaged_input(fuzzer, share, directory, watchdog):

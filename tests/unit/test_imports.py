@@ -3,6 +3,7 @@
 import ast
 import re
 import sys
+from functools import cache
 from importlib.util import resolve_name
 
 from tools.module_docs import ROOT
@@ -29,8 +30,13 @@ def place_of(module):
     return f"{top}/{rest[0]}" if top == "plugin_utils" else top
 
 
+@cache
 def imports():
     """Each importing module, with the whole name of each thing that it imports."""
+    return list(_imports())
+
+
+def _imports():
     for path in sorted(PLUGINS.rglob("*.py")):
         module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
         for node in ast.walk(ast.parse(path.read_text())):
