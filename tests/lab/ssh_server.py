@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import paramiko
@@ -23,6 +23,8 @@ class SshServer:
         self._host_key = paramiko.ECDSAKey.generate()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
         self._transports = []
+        # Given the host and the connection, a context that ends before the client hears the command's exit status.
+        self.around_command = lambda host, transport: nullcontext()
         self.port = self._listener.getsockname()[1]
 
         keys = Path(directory) / "ssh"
@@ -90,8 +92,17 @@ class _Login(paramiko.ServerInterface):
         return True
 
     def check_channel_exec_request(self, channel, command):
-        threading.Thread(target=_execute, args=(self._host, channel, command), daemon=True).start()
+        context = self._server.around_command(self._host, channel.get_transport())
+        threading.Thread(target=_serve, args=(context, self._host, channel, command), daemon=True).start()
         return True
+
+
+def _serve(context, host, channel, command):
+    with context:
+        status = _execute(host, channel, command)
+    with suppress(OSError, EOFError):
+        channel.send_exit_status(status if status >= 0 else 128 - status)
+        channel.close()
 
 
 def _execute(host, channel, command):
@@ -110,12 +121,10 @@ def _execute(host, channel, command):
     errors.start()
     with suppress(OSError, EOFError):
         channel.sendall(host.banner.encode())
-        _relay(process.stdout, channel.sendall)
-        # As with OpenSSH, a session lasts while any process holds its output open.
-        errors.join()
-        status = process.wait()
-        channel.send_exit_status(status if status >= 0 else 128 - status)
-        channel.close()
+    _relay(process.stdout, channel.sendall)
+    # As with OpenSSH, a session lasts while any process holds its output open.
+    errors.join()
+    return process.wait()
 
 
 def _feed(channel, pipe):

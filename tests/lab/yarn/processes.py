@@ -43,7 +43,7 @@ def kill(pids):
 
 def end_lab_processes(directory):
     """Kill each process that has a link in a host's proc directory, and its descendants."""
-    while pids := _with_descendants(_linked(directory)):
+    while pids := with_descendants(_linked(directory)):
         kill(pids)
 
 
@@ -53,7 +53,7 @@ def _linked(directory):
     return {pid for pid in pids if f"{directory}/" in command_line(pid) and pid != os.getpid()}
 
 
-def _with_descendants(pids):
+def with_descendants(pids):
     parents = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):

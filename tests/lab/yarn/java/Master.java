@@ -79,6 +79,17 @@ public final class Master {
         }
     }
 
+    /** A daemon that is restarting may refuse a launch. To give up then would kill the other tasks. */
+    private void launch(Container container) {
+        try {
+            nodeManagers.startContainer(container, job.launchContext("task"));
+            running.add(container.getId());
+        } catch (IOException | YarnException refusal) {
+            failures.add(container.getId() + " was refused: " + refusal.toString().split("\n\tat ")[0]);
+            resourceManager.releaseAssignedContainer(container.getId());
+        }
+    }
+
     private void heartbeat() throws IOException, YarnException {
         AllocateResponse response = resourceManager.allocate(0);
         for (Container container : response.getAllocatedContainers()) {
@@ -87,8 +98,7 @@ public final class Master {
                 continue;
             }
             resourceManager.removeContainerRequest(pending.remove(0));
-            nodeManagers.startContainer(container, job.launchContext("task"));
-            running.add(container.getId());
+            launch(container);
         }
         for (ContainerStatus status : response.getCompletedContainersStatuses()) {
             if (running.remove(status.getContainerId()) && status.getExitStatus() != 0) {
