@@ -9,7 +9,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS):$(or $(ANSIBLE_COLLE
 # ansible-core 2.19 sets this off in the cryptography package at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: audit configure check-config demo test test-all test-cores fuzz lint docs lab lab-stop oracle clean link
+.PHONY: audit configure check-config demo test test-all test-cores fuzz lint docs lab lab-stop oracle clean link faults
 
 ## Audit the embedded fleet, or with INVENTORY=hosts.yml your own. ARGS go to ansible-playbook.
 audit: $(VENV)/run-installed link
@@ -36,7 +36,7 @@ demo: $(VENV)/dev-installed link
 test: lint
 	tools/install-system-packages
 	$(VENV)/bin/pytest -m "not matrix and not long and not lab" --numprocesses 2
-	$(VENV)/bin/pytest -m "not matrix and not long and lab"
+	$(VENV)/bin/pytest -m "not matrix and not long and not faults and lab"
 
 ## The same, the long tests, and the other Hadoop versions.
 test-all: test
@@ -51,6 +51,10 @@ test-cores:
 ## Every parser and editor on generated input. SEED=2 gives other input.
 fuzz: $(VENV)/dev-installed
 	FUZZ_SEED=$(SEED) $(VENV)/bin/pytest -s -q -m long tests/input/test_fuzzing.py
+
+## Every kill point, and the runs with mixed faults. ARGS go to pytest.
+faults: $(VENV)/dev-installed link
+	$(VENV)/bin/pytest -m faults --capture=no $(ARGS)
 
 ## Start a real YARN cluster to play with, and stop it.
 lab: $(VENV)/dev-installed link

@@ -1,0 +1,1 @@
+"""Faults injected into playbook runs on real daemons. See docs/faults.md."""

@@ -1,0 +1,38 @@
+"""Interrupting a run after each of its steps in turn."""
+
+import itertools
+import time
+
+from tests.lab.operating import finish
+
+from .recovery import begin, check, outlast_leases, run_again
+from .tripwire import Tripwire
+
+
+def interrupt(stage, act, number, blow):
+    """The run's steps and its output. With fewer steps than `number` it was a clean run, and must have succeeded."""
+    begin(stage, act)
+    with Tripwire(stage).laid() as tripwire:
+        tripwire.after_step(number, blow)
+        tripwire.process = act.start(stage)
+        output = finish(tripwire.process)
+    assert tripwire.process.returncode == 0 or len(tripwire.steps) >= number, output
+    return tripwire.steps, output
+
+
+def survive_each_step(stage, story, blow):
+    """Until neither act has a further step. It gives how many each had."""
+    counts = dict.fromkeys((act.name for act in story), 0)
+    for number in itertools.count(1):
+        for act in story:
+            began = time.monotonic()
+            steps, *outputs = interrupt(stage, act, number, blow)
+            if len(steps) >= number:
+                counts[act.name] += 1
+                outlast_leases(stage)
+                outputs.append(run_again(stage, act))
+            check(stage, *outputs)
+            told = f"{blow.__name__} after step {number}, {steps[number - 1]}" if len(steps) >= number else "clean"
+            print(f"{act.name}: {told} ({time.monotonic() - began:.0f} s)", flush=True)
+        if max(counts.values()) < number:
+            return counts

@@ -1,0 +1,86 @@
+"""A seed chooses a story, and for each of its two acts the faults and their moments."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from random import Random
+
+from tests.lab.operating import finish
+
+from .checker import present_violations
+from .mishaps import MISHAPS, Rival
+from .recovery import begin, check, outlast_leases, run_again
+from .stories import STORIES
+from .tripwire import LAUNCH, Tripwire, cut_ssh, kill_controller
+
+# A transaction goes through its phases within about this time of its launch.
+_LATEST_SECONDS = 6
+
+
+def survive_seed(stage, seed):
+    random, story = Random(seed), list(STORIES.values())[seed % len(STORIES)]
+    for turn, act in enumerate(story):
+        began = time.monotonic()
+        suitable = [kind for kind in MISHAPS if kind.suits(act)]
+        # In turn, so that every few seeds have each kind.
+        kinds = {suitable[(2 * seed + turn) % len(suitable)], *random.sample(suitable, random.choice([0, 1]))}
+        # A rival would have to sit out the dead run's lease.
+        blow = None if Rival in kinds else random.choice([None, None, kill_controller, cut_ssh])
+        begin(stage, act)
+        survive(stage, act, [kind(stage, act, random) for kind in MISHAPS if kind in kinds], blow, random)
+        print(f"seed {seed}: {act.name} is whole ({time.monotonic() - began:.0f} s)", flush=True)
+
+
+def survive(stage, act, mishaps, blow, random):
+    with Tripwire(stage).laid() as tripwire, ThreadPoolExecutor() as pool:
+        strikes = {}
+
+        def set_off(mishap, delay, *_):
+            strikes[mishap] = pool.submit(lambda: (time.sleep(delay), mishap.strike()))
+
+        for mishap in mishaps:
+            step, delay = _moment(act, random)
+            print(f"{act.name}: {mishap.name}, {delay:.1f} s after step {step}", flush=True)
+            if step == 0:
+                set_off(mishap, 0)
+            else:
+                tripwire.after_step(step, partial(set_off, mishap, delay))
+        if blow:
+            tripwire.after_step(step := random.randint(1, _fewest_steps(act)), blow)
+            print(f"{act.name}: {blow.__name__} after step {step}", flush=True)
+        tripwire.process = act.start(stage)
+        outputs = [finish(tripwire.process)]
+        # A run that an earlier fault has ended leaves the later one to meet its remains.
+        for mishap in mishaps:
+            if mishap not in strikes:
+                set_off(mishap, 0)
+            strikes[mishap].result()
+
+    print(f"{act.name}: exit status {tripwire.process.returncode} after {len(tripwire.steps)} steps", flush=True)
+    if Rival not in map(type, mishaps):
+        outlast_leases(stage)
+    for mishap in mishaps:
+        mishap.mend(outputs[0])
+    _override_again(stage)
+    if tripwire.process.returncode or present_violations(stage):
+        stage.age_heals_failures()
+        outputs.append(run_again(stage, act))
+        _override_again(stage)
+    check(stage, *outputs)
+
+
+def _fewest_steps(act):
+    return 12 if act.uses_ledger else 2
+
+
+def _moment(act, random):
+    """Mostly while a transaction runs, since that is when daemons are down and files half changed."""
+    delay = random.uniform(0, _LATEST_SECONDS)
+    return random.choice([(0, 0), (random.randint(1, _fewest_steps(act)), 0), *[(LAUNCH, delay)] * 3])
+
+
+def _override_again(stage):
+    for host in list(stage.crashed):
+        if host.pid and host.at_rm().state == "RUNNING" and not (stage.goal.in_safe_mode or stage.goal.drained):
+            stage.override(host)
+            stage.crashed.remove(host)

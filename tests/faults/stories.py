@@ -1,0 +1,90 @@
+"""What an operator does. Each story is an act and its undoing, so one cluster serves them all."""
+
+from dataclasses import dataclass, field
+
+from tests.lab.gpus import ECC_FAULT
+from tests.lab.operating import start_playing
+
+from .stage import BUDGET, BUSY, GPU_TO_BREAK, GPU_TO_FENCE, IDLE, Goal
+
+MARKER = "site.marker"
+
+_HEAL = {"heal_enabled": True, "heal_clean_sweeps": 1, "heal_clean_seconds": 0, "heal_repeats": 1000}
+# No node is this large, so the threshold is never met, and a restart needs a loan.
+_BEYOND_REACH = {"safe_mode_threshold": {"container": {"gpus": 6}}}
+
+
+@dataclass(frozen=True)
+class Act:
+    name: str
+    playbook: str
+    variables: dict
+    goal: Goal = field(default_factory=Goal)
+    # The worker that it is about.
+    node: str = BUSY
+    limit: str = "all"
+    # What nvidia-smi shows of GPU_TO_BREAK.
+    readings: dict = field(default_factory=dict)
+
+    @property
+    def uses_ledger(self):
+        return self.playbook not in ("configure", "safe_mode")
+
+    def set_scene(self, stage):
+        busy = stage.hosts[BUSY]
+        stage.goal = self.goal
+        if busy.gpus[GPU_TO_BREAK].values != self.readings:
+            busy.gpus[GPU_TO_BREAK].values = self.readings
+            busy.apply()
+
+    def start(self, stage):
+        return start_playing(stage, self.playbook, "--limit", self.limit, max_unavailable=BUDGET, **self.variables)
+
+
+def _fenced(index):
+    return Goal(fenced=frozenset({index}))
+
+
+def _drain(name, node):
+    return (
+        Act(name, "drain", {"target": node}, Goal(drained=frozenset({node})), node),
+        Act(f"restore after {name}", "restore", {"target": node, "restore": "drain"}, node=node),
+    )
+
+
+def _configure(name, variable, *hosts):
+    return (
+        Act(name, "configure", {variable: {MARKER: "1"}}, Goal(marked=frozenset(hosts)), limit=BUSY),
+        Act(f"{name} back", "configure", {variable: {MARKER: None}}, limit=BUSY),
+    )
+
+
+def _safe_mode(verb, goal=None, **variables):
+    return Act(f"safe mode {verb}", "safe_mode", {"safe_mode": verb, **variables}, goal or Goal())
+
+
+_ONE_GPU = {"target": BUSY, "gpus": GPU_TO_FENCE}
+_HELD = Goal(in_safe_mode=True)
+
+STORIES = {
+    "fence": (Act("fence", "fence", _ONE_GPU, _fenced(GPU_TO_FENCE)), Act("restore", "restore", _ONE_GPU)),
+    "drain-busy": _drain("drain busy", BUSY),
+    # This NodeManager exits, and with it goes the operator's override.
+    "drain-idle": _drain("drain idle", IDLE),
+    "heal": (
+        Act("heal out", "heal", _HEAL, _fenced(GPU_TO_BREAK), readings=ECC_FAULT),
+        Act("heal back", "heal", _HEAL),
+    ),
+    "configure-worker": _configure("configure worker", "properties", BUSY),
+    "configure-master": _configure("configure master", "rm_properties", "rm1", "rm2"),
+    "configure-install": (
+        Act("uninstall", "configure", {"state": "absent"}, Goal(installed=False), IDLE, IDLE),
+        Act("install", "configure", {}, Goal(installed=True), IDLE, IDLE),
+    ),
+    "safe-enter": (_safe_mode("enter", _HELD, **_BEYOND_REACH), _safe_mode("leave")),
+    "safe-restart": (_safe_mode("restart", _HELD, **_BEYOND_REACH), _safe_mode("leave")),
+    "safe-arm": (
+        _safe_mode("arm", Goal(armed=True), safe_mode_threshold={"nodes": 1}, safe_mode_startup_wait=2),
+        _safe_mode("disarm"),
+    ),
+}

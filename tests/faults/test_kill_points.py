@@ -1,0 +1,36 @@
+"""The controller is killed, or SSH is cut, after every step that changes something."""
+
+import pytest
+
+from .kill_points import interrupt, survive_each_step
+from .recovery import check, run_again
+from .stories import STORIES
+from .tripwire import cut_ssh, kill_controller
+
+pytestmark = [pytest.mark.lab, pytest.mark.faults]
+
+
+def shape_for(name):
+    return {"workers": 2, "configured": True} if name.startswith(("configure", "drain-idle")) else {}
+
+
+@pytest.mark.parametrize("blow", [kill_controller, cut_ssh])
+@pytest.mark.parametrize("name", sorted(STORIES, key=lambda name: bool(shape_for(name))))
+def test_the_next_run_finishes_it(stage_of, name, blow):
+    stage = stage_of(**shape_for(name))
+
+    counts = survive_each_step(stage, STORIES[name], blow)
+
+    print(f"points passed: {counts}")
+    # A transaction alone has two: its launch, and the fetching of its outcome.
+    assert min(counts.values()) >= 2
+
+
+def test_the_next_run_waits_for_a_dead_runs_lease_to_end(stage_of):
+    stage, (fence, restore) = stage_of(), STORIES["fence"]
+    interrupt(stage, fence, 2, kill_controller)
+    assert (stage.hosts["rm1"].state_dir / "ledger.lease").exists()
+
+    # It undoes the dead run, where the other tests finish it.
+    restore.set_scene(stage)
+    check(stage, run_again(stage, restore))

@@ -1,0 +1,74 @@
+"""One fault of each family on the smallest stage, and the proof that the checker can fail."""
+
+import os
+import signal
+from random import Random
+
+import pytest
+
+from tests.lab.operating import finish
+from tests.lab.yarn import wait_for
+
+from .checker import violations
+from .mishaps import ClockStep
+from .recovery import check, run_again
+from .stage import BUSY, COMMENT, staged
+from .stories import STORIES
+from .tripwire import LAUNCH, Tripwire, kill_controller
+
+pytestmark = pytest.mark.lab
+
+FENCE, RESTORE = STORIES["fence"]
+
+
+@pytest.fixture(scope="module")
+def stage():
+    with staged(fenced=False) as stage:
+        yield stage
+
+
+def test_a_fence_whose_controller_is_killed_as_the_clock_steps_is_finished_by_the_next_run(stage):
+    clock = ClockStep(stage, FENCE, Random(0))
+    clock.host, clock.seconds = stage.hosts[BUSY], 3600
+    FENCE.set_scene(stage)
+    with Tripwire(stage).laid() as tripwire:
+        tripwire.after_step(LAUNCH, lambda *_: clock.strike())
+        tripwire.after_step(LAUNCH, kill_controller)
+        tripwire.process = FENCE.start(stage)
+        finish(tripwire.process)
+    assert tripwire.process.returncode == -signal.SIGKILL
+
+    check(stage, run_again(stage, FENCE))
+    assert stage.witness.finished > 0
+
+
+def test_a_truncated_record_is_reported_and_its_fence_stays(stage):
+    record = stage.hosts[BUSY].state_dir / "node.json"
+    whole = record.read_bytes()
+    record.write_bytes(b"")
+
+    output = finish(process := RESTORE.start(stage))
+
+    assert (process.returncode, "our record is damaged" in output, record.read_bytes()) == (2, True, b""), output
+    record.write_bytes(whole)
+    check(stage, output)
+
+
+def test_the_checker_sees_each_kind_of_loss(stage):
+    rm, busy = stage.hosts["rm1"], stage.hosts[BUSY]
+    (task,) = stage.long_job.containers()
+    twin = f"task {busy.address} {os.getpid()} {task.minors[0]}\n"
+    busy.write(stage.flow.directory / ".twin", twin).rename(stage.flow.directory / "container_twin")
+    (rm.state_dir / "ledger.lease").touch()
+    rm.exclude_file.write_text("")
+    site = busy.conf_dir / "yarn-site.xml"
+    site.write_text(site.read_text().replace(COMMENT, "<"))
+    found = violations(stage, patience=0)
+    os.kill(task.pid, signal.SIGKILL)
+    busy.kill()
+    wait_for(lambda: not task.is_alive(), "the task's end")
+    told = "\n".join([*found, *violations(stage, patience=0, budget=0)])
+
+    losses = ["held twice", "ledger.lease is left", "exclusions became", "lost the operator's comment", "not parse"]
+    losses += [f"{task.id} was killed", "its daemon is stopped", "over the budget"]
+    assert [loss for loss in losses if loss not in told] == [], told

@@ -1,0 +1,75 @@
+"""Finds a run's steps at the SSH server, by what each command does to its host, and strikes after a chosen one."""
+
+import os
+import re
+import signal
+import threading
+from contextlib import contextmanager, suppress
+
+from tests.lab.yarn import processes
+
+# The step that starts the first transaction.
+LAUNCH = "launch"
+# The lab, the daemons and safe mode's guard write these at any time.
+_NOT_A_STEP = re.compile(r"/ballast$|/health/|/nm-recovery/|/safe-mode(\.log|\.lock|-state\.json)")
+
+
+class Tripwire:
+    def __init__(self, stage):
+        self._stage = stage
+        self._strikes = []
+        self._lock = threading.Lock()
+        # For each command that changed something: its host, and the files.
+        self.steps = []
+        self.process = None
+
+    def after_step(self, step, strike):
+        """`strike(tripwire, connection)` runs before the controller hears of that step: a number from 1, or LAUNCH."""
+        self._strikes.append((step, strike))
+
+    @contextmanager
+    def laid(self):
+        server = self._stage.server
+        plain, server.around_command = server.around_command, self._around
+        try:
+            yield self
+        finally:
+            server.around_command = plain
+
+    @contextmanager
+    def _around(self, host, connection):
+        before = self._files(host)
+        yield
+        if names := {name for name, *_ in before ^ self._files(host)}:
+            with self._lock:
+                self.steps.append(f"{host.name}: {' '.join(sorted(names))}")
+                reached = (len(self.steps), LAUNCH if "transaction" in names else None)
+                due = [strike for step, strike in self._strikes if step in reached]
+                self._strikes = [(step, strike) for step, strike in self._strikes if step not in reached]
+            for strike in due:
+                strike(self, connection)
+
+    def _files(self, host):
+        found = set()
+        for disk in self._stage.disks(host.name):
+            for path in (os.path.join(directory, name) for directory, _, names in os.walk(disk) for name in names):
+                with suppress(FileNotFoundError):
+                    if not _NOT_A_STEP.search(path) and not path.endswith("~"):
+                        status = os.lstat(path)
+                        name = "transaction" if "/transaction-" in path else os.path.basename(path)
+                        found.add((name, path, status.st_ino, status.st_mtime_ns))
+        return found
+
+
+def kill_controller(tripwire, connection):
+    pid = tripwire.process.pid
+    # Ansible gives each worker a session of its own.
+    family = processes.with_descendants({pid})
+    with suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+    processes.kill(family)
+
+
+def cut_ssh(tripwire, connection):
+    """The reply is lost. The run goes on if it can, and may connect again."""
+    connection.close()
