@@ -1,6 +1,5 @@
 """Interrupting a run after each of its steps in turn."""
 
-import itertools
 import time
 
 from tests.lab.operating import finish
@@ -23,7 +22,9 @@ def interrupt(stage, act, number, blow):
 def survive_each_step(stage, story, blow):
     """Until neither act has a further step. It gives how many each had."""
     counts = dict.fromkeys((act.name for act in story), 0)
-    for number in itertools.count(1):
+    number = 0
+    while max(counts.values()) == number:
+        number += 1
         for act in story:
             began = time.monotonic()
             steps, *outputs = interrupt(stage, act, number, blow)
@@ -34,5 +35,4 @@ def survive_each_step(stage, story, blow):
             check(stage, *outputs)
             told = f"{blow.__name__} after step {number}, {steps[number - 1]}" if len(steps) >= number else "clean"
             print(f"{act.name}: {told} ({time.monotonic() - began:.0f} s)", flush=True)
-        if max(counts.values()) < number:
-            return counts
+    return counts

@@ -11,7 +11,7 @@ from tests.lab.yarn import processes
 # The step that starts the first transaction.
 LAUNCH = "launch"
 # The lab, the daemons and safe mode's guard write these at any time.
-_NOT_A_STEP = re.compile(r"/ballast$|/health/|/nm-recovery/|/safe-mode(\.log|\.lock|-state\.json)")
+_NOT_A_STEP = re.compile(r"/ballast$|/health/|/nm-recovery/|/gpufleet/yarn\.log|/safe-mode(\.log|\.lock|-state\.json)")
 
 
 class Tripwire:
