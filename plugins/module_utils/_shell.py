@@ -15,6 +15,9 @@ export LC_ALL PATH
 my_uid=$(id -u)
 cd / || exit
 
+# Deadlines go by the seconds since boot, which no step of the clock moves.
+since_boot() { read -r up _ </proc/uptime && echo "${up%.*}"; }
+
 # bounded SECONDS COMMAND...: only the reader is timed, so a command that cannot be killed
 # is left behind, holding none of the connection's pipes.
 bounded() {

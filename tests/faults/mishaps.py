@@ -3,10 +3,10 @@
 import errno
 import json
 import os
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 
+from tests.lab.clock import stepped_date
 from tests.lab.operating import finish
 from tests.lab.yarn import wait_for
 
@@ -130,9 +130,7 @@ class ClockStep(Mishap):
 
     def strike(self):
         # Only for our scripts, which run as root: the lab's tasks time themselves with `date`.
-        date = shutil.which("date")
-        script = f'#!/bin/sh\n[ "$(id -u)" != 0 ] || set -- -d "{self.seconds} seconds" "$@"\nexec {date} "$@"\n'
-        self.host.write(self.host.bin / "date", script, 0o755)
+        self.host.write(self.host.bin / "date", stepped_date(self.seconds, only_for_root=True), 0o755)
 
     def mend(self, output):
         await_transactions(self.stage)

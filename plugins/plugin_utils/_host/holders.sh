@@ -46,8 +46,8 @@ allocated() { record=$(rm_get "nodes/$node_id") && amount usedResource yarn.io/g
 
 # await_launches HIERARCHY SAVED LISTED: a stop is gentlest when every allocated GPU has its process.
 await_launches() {
-    limit=$(($(date +%s) + 10))
-    while [ -n "$old_pid" ] && [ "$3" != '?' ] && [ "$(date +%s)" -lt "$limit" ]; do
+    limit=$(($(since_boot) + 10))
+    while [ -n "$old_pid" ] && [ "$3" != '?' ] && [ "$(since_boot)" -lt "$limit" ]; do
         launched=$(holdings "$@") && [ "$(allocated)" -gt "$(echo "$launched" | gpus_in)" ] || return 0
         sleep 0.2
     done

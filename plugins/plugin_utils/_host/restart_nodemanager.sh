@@ -6,7 +6,10 @@ nm_get() {
     get "$url/ws/v1/node/$1$rm_query"
 }
 
-rm_record() { node_id=$(nm_get info | json_value id) && [ -n "$node_id" ] && record=$(rm_get "nodes/$node_id"); }
+rm_record() {
+    info=$(nm_get info)
+    node_id=$(printf %s "$info" | json_value id) && [ -n "$node_id" ] && record=$(rm_get "nodes/$node_id")
+}
 
 # amount FIELD NAME: that resource in the record's usedResource or totalResource.
 amount() {
@@ -49,12 +52,12 @@ is_idle() {
     return 1
 }
 
-# The ResourceManager shows a supervised node as RUNNING while it is down, so wait for a health
-# report from after the start. Both times are from this host's clock.
+# The ResourceManager shows a supervised node as RUNNING while it is down, so wait until it has the new
+# daemon's health report. That is known by its time, which is only held against itself, since a clock can step.
 is_up() {
     rm_record || return
     case $(printf %s "$record" | json_value state) in RUNNING | UNHEALTHY | DECOMMISSIONING) ;; *) return 1 ;; esac
-    [ "$(printf %s "$record" | json_value lastHealthUpdate)" -ge "$started" ]
+    [ "$(printf %s "$record" | json_value lastHealthUpdate)" = "$(printf %s "$info" | json_value lastNodeUpdateTime)" ]
 }
 
 # An unhealthy node loses its containers, so files that make it so must not reach the next one.

@@ -21,26 +21,26 @@ json_value() { grep -oE "\"$1\":\"?[^\",}]*" | head -n 1 | sed 's/^[^:]*:"\{0,1\
 
 # until_true FUNCTION: gives up at the deadline, or soon after the daemon has gone.
 until_true() {
-    limit=$(($(date +%s) + seconds)) absences=0
+    limit=$(($(since_boot) + seconds)) absences=0
     until "$1"; do
         if [ -n "$(daemon_pids)" ]; then absences=0; else absences=$((absences + 1)); fi
         [ "$absences" -lt 20 ] || { echo "the daemon exited"; return 1; }
-        [ "$(date +%s)" -lt "$limit" ] || { echo "it was not up after $seconds s"; return 1; }
+        [ "$(since_boot)" -lt "$limit" ] || { echo "it was not up after $seconds s"; return 1; }
         sleep 0.5
     done
 }
 
 stop_daemon() {
     run_command "$stop_command"
-    limit=$(($(date +%s) + seconds))
+    limit=$(($(since_boot) + seconds))
     while [ -n "$(daemon_pids)" ]; do
-        [ "$(date +%s)" -lt "$limit" ] || return 1
+        [ "$(since_boot)" -lt "$limit" ] || return 1
         sleep 0.2
     done
 }
 
 start_daemon() {
-    started=$(date +%s%3N)
+    started=yes
     run_command "$start_command" || { echo "its start command failed: $(tail -n 2 "$work/log")"; return 1; }
     until_true is_up
 }

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from tests.lab import local
+from tests.lab.clock import stepped_date
 from tests.lab.gpus import make_gpus
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.host import IS_ROOT, YARN_USER
@@ -29,7 +30,7 @@ def install(host, **options):
 
 
 def run_boot_script(host):
-    subprocess.run([host.state / "bin/boot"], check=True, capture_output=True, timeout=60)
+    subprocess.run([host.state / "bin/boot"], check=True, capture_output=True, timeout=60, env=host.environment)
     return local.read_config(host, keys=[DEVICES])["values"][DEVICES]
 
 
@@ -79,7 +80,7 @@ def test_without_a_driver_the_nodemanager_starts_with_no_gpus(worker, trouble):
     assert (manager["will_start"], manager["gpus_offered"]) == (True, 0)
 
 
-def test_a_late_driver_is_waited_for(worker):
+def test_a_late_driver_is_waited_for_though_the_clock_is_set_meanwhile(worker):
     install(worker, driver_wait=60)
     worker.driver_fault = "not-loaded"
 
@@ -87,7 +88,8 @@ def test_a_late_driver_is_waited_for(worker):
         worker.driver_fault = None
         worker.apply()
 
-    threading.Timer(1.5, load_driver).start()
+    threading.Timer(0.7, worker.write, [worker.bin / "date", stepped_date(3600), 0o755]).start()
+    threading.Timer(3, load_driver).start()
 
     assert boot(worker) == "0:0,1:1,2:2,3:3"
 
@@ -119,7 +121,11 @@ def test_a_host_with_cgroup_v2_alone_gets_a_devices_controller(worker):
 
 def health(host):
     process = subprocess.run(
-        [host.state / "bin/health"], capture_output=True, text=True, user=YARN_USER if IS_ROOT else None
+        [host.state / "bin/health"],
+        capture_output=True,
+        text=True,
+        env=host.environment,
+        user=YARN_USER if IS_ROOT else None,
     )
     assert process.returncode == 0
     return [line for line in process.stdout.splitlines() if line.startswith("ERROR")]
@@ -141,6 +147,15 @@ def test_the_sites_script_means_what_it_meant(worker, script, errors):
     install(worker)
 
     assert health(worker) == errors
+
+
+def test_a_step_of_the_clock_under_the_sites_script_is_no_timeout(worker):
+    date = worker.write(worker.bin / "date", stepped_date(0), 0o777)
+    later = worker.write("opt/later", stepped_date(3600))
+    worker.set({f"{HEALTH}.script.path": worker.write("opt/check", f"#!/bin/sh\ncat {later} >{date}\n", 0o755)})
+    install(worker)
+
+    assert (health(worker), date.read_text()) == ([], later.read_text())
 
 
 def test_the_sites_script_keeps_its_own_interval_and_only_the_first_usable_one_runs(worker):
