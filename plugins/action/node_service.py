@@ -7,6 +7,7 @@ from ..plugin_utils._action import ChangingAction, Result
 from ..plugin_utils._apply.drain_end import end_drain
 from ..plugin_utils._apply.run_state import who
 from ..plugin_utils._apply.service import service_node
+from ..plugin_utils._apply.step import in_turn
 
 _OWN: Spec = {
     "action": {
@@ -33,16 +34,18 @@ class ActionModule(ChangingAction):
     task_only = frozenset({"action", "order", "until", "plan_only"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        action = options["action"]
+        action, run = options["action"], self.channel(options)
         if action == "end_drain":
             name = self._task.delegate_to or task_vars["inventory_hostname"]
-            return end_drain(
-                self.channel(options), options, lambda text: self.show([(f"{name}: {text}", None)]), dry_run=dry_run
+            return in_turn(
+                run,
+                options,
+                lambda: end_drain(run, options, lambda text: self.show([(f"{name}: {text}", None)]), dry_run=dry_run),
             )
         if not (options["order"] or options["plan_only"]):
             if action in (None, "drain"):
                 raise OptionError("give an action; a drain needs the ResourceManagers' hosts, so use the role for it")
             if action in ("fence", "mark_unhealthy") and not options["force"]:
                 raise OptionError(f"alone, this task cannot keep to the budget; use the role {action}, or set force")
-        result = service_node(self.channel(options), options, who(task_vars), dry_run=dry_run)
+        result = in_turn(run, options, lambda: service_node(run, options, who(task_vars), dry_run=dry_run))
         return result | {"would_change": result["changed"]} if options["plan_only"] else result

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils._options import CONFIGURE, DRIVER_WAIT, ISOLATION, NM_RESTART, Spec
 from ..plugin_utils._action import ChangingAction, Result
+from ..plugin_utils._apply.step import in_turn
 from ..plugin_utils._apply.worker import configure_worker
 
 _OWN: Spec = {
@@ -24,4 +25,5 @@ class ActionModule(ChangingAction):
     task_only = frozenset({"plan_only", "rm_knows_gpus", "order"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        return configure_worker(self.channel(options), options, dry_run=dry_run)
+        run = self.channel(options)
+        return in_turn(run, options, lambda: configure_worker(run, options, dry_run=dry_run))

@@ -5,10 +5,12 @@ from typing import Any
 from ..module_utils._options import NM_RESTART
 from ..plugin_utils._action import ChangingAction, Result
 from ..plugin_utils._apply.restart import restart_nodemanager
+from ..plugin_utils._apply.step import in_turn
 
 
 class ActionModule(ChangingAction):
     spec = NM_RESTART
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        return restart_nodemanager(self.channel(options), options, dry_run=dry_run)
+        run = self.channel(options)
+        return in_turn(run, options, lambda: restart_nodemanager(run, options, dry_run=dry_run))

@@ -151,7 +151,7 @@ def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: 
 
 
 def in_turn(run: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
-    """The slices of a job all come to the same ResourceManager, and each plans from what the one before has left."""
+    """Plans from what the transaction before has left: that of a dead run, a rival, or another slice of the job."""
     for _ in range(_TURNS):
         await_turn(run, options)
         if not (result := attempt()).pop("overtaken", False):

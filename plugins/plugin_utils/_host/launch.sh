@@ -11,7 +11,8 @@ open_transaction() {
     work=$1/transaction-$2
     is_roots "$1" && (umask 022 && mkdir -p "$1") 2>&1 && is_roots "$1" && (umask 077 && : >>"$1/lock") 2>&1 || return
     exec 9>>"$1/lock"
-    flock -n 9 || { echo "another change is under way on this host; run again when it has ended"; return 1; }
+    # A run that only waits for its turn has the lock for a moment.
+    flock -w 1 9 || { echo "another change is under way on this host; run again when it has ended"; return 1; }
     # Those that nobody came back for. A recent one may still have its run waiting.
     find "$1" -maxdepth 1 -name 'transaction-*' -mmin +5 -exec rm -rf {} +
     mkdir -m 700 "$work" 2>&1

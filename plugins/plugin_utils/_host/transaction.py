@@ -87,7 +87,7 @@ def await_turn(run: Channel, options: Mapping[str, object]) -> None:
     """Until no transaction runs on the host."""
     seconds = _STEPS * int(str(options["restart_timeout"]))
     lock = shlex.quote(f"{options['state_dir']}/lock")
-    run(f"[ ! -e {lock} ] || flock -w {seconds} {lock} true\n")
+    run(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
 
 
 def intent_path(state_dir: str, found: Survey) -> str:
