@@ -19,17 +19,17 @@ def interrupt(stage, act, number, blow):
     return tripwire.steps, output
 
 
-def survive_each_step(stage, story, blow):
-    """Until neither act has a further step. It gives how many each had."""
-    counts = dict.fromkeys((act.name for act in story), 0)
-    number = 0
+def survive_each_step(stage, story, blows, first_step):
+    """The blows take turns, until neither act has a further step. It gives how many steps each act had."""
+    number = first_step - 1
+    counts = dict.fromkeys((act.name for act in story), number)
     while max(counts.values()) == number:
         number += 1
-        for act in story:
-            began = time.monotonic()
+        for turn, act in enumerate(story):
+            began, blow = time.monotonic(), blows[(number + turn) % len(blows)]
             steps, *outputs = interrupt(stage, act, number, blow)
             if len(steps) >= number:
-                counts[act.name] += 1
+                counts[act.name] = number
                 outlast_leases(stage)
                 outputs.append(run_again(stage, act))
             check(stage, *outputs)

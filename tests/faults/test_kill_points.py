@@ -1,5 +1,7 @@
 """The controller is killed, or SSH is cut, after every step that changes something."""
 
+import os
+
 import pytest
 
 from .kill_points import interrupt, survive_each_step
@@ -11,17 +13,18 @@ pytestmark = [pytest.mark.lab, pytest.mark.faults]
 
 
 def shape_for(name):
-    return {"workers": 2, "configured": True} if name.startswith(("configure", "drain-idle")) else {}
+    return {"workers": 2, "configured": True} if name.startswith(("configure", "drain")) else {}
 
 
-@pytest.mark.parametrize("blow", [kill_controller, cut_ssh])
+# Either half strikes at every step, and together they strike each with both blows.
 @pytest.mark.parametrize("name", sorted(STORIES, key=lambda name: bool(shape_for(name))))
-def test_the_next_run_finishes_it(stage_of, name, blow):
+@pytest.mark.parametrize("blows", [(kill_controller, cut_ssh), (cut_ssh, kill_controller)], ids=["half1", "half2"])
+def test_the_next_run_finishes_it(stage_of, name, blows):
     stage = stage_of(**shape_for(name))
 
-    counts = survive_each_step(stage, STORIES[name], blow)
+    counts = survive_each_step(stage, STORIES[name], blows, int(os.environ.get("GPUFLEET_FIRST_STEP", "1")))
 
-    print(f"points passed: {counts}")
+    print(f"steps: {counts}")
     # A transaction alone has two: its launch, and the fetching of its outcome.
     assert min(counts.values()) >= 2
 
