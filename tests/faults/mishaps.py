@@ -2,7 +2,6 @@
 
 import errno
 import json
-import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -149,17 +148,17 @@ class TruncatedRecord(Mishap):
             names = ["safe-mode.json", "fleet.json", *(["safe-mode-state.json"] * (self.act.name == "safe mode leave"))]
         self.path, self.share = host.state_dir / random.choice(names), random.choice([0, 0.5, 0.9])
         self.name = f"{self.path.name} on {host.name} is cut to {self.share:.0%}"
-        self.whole = None
+        self.whole = self.rest = None
 
     def strike(self):
         # An uninstall may have removed it.
         with suppress(FileNotFoundError), self.path.open("r+b") as file:
             self.whole = file.read()
-            os.ftruncate(file.fileno(), int(len(self.whole) * self.share))
+            self.rest = self.whole[: file.truncate(int(len(self.whole) * self.share))]
 
     def mend(self, output):
         await_transactions(self.stage)
-        if not self.path.exists() or self.path.read_bytes() != self.whole[: int(len(self.whole) * self.share)]:
+        if not self.path.exists() or self.path.read_bytes() != self.rest:
             return
         if "damaged" not in output:
             output = json.dumps(self.stage.controller.audit(self.stage.inventory)[1])

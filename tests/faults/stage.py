@@ -123,22 +123,22 @@ class Stage(Cluster):
 
 
 @contextmanager
-def staged(*, workers=1, resourcemanagers=1, configured=False, fenced=True):
-    """The busy node has one task that lasts, and a flow of short ones on every other GPU."""
+def staged(*, workers=1, resourcemanagers=1, fenced=True):
+    """The busy node has one task that lasts, and a flow of short ones on every other GPU. The second is idle."""
     with Stage(workers=workers, resourcemanagers=resourcemanagers) as stage, ThreadPoolExecutor() as pool:
         stage.controller, busy = Controller(stage.directory), stage.hosts[BUSY]
         _write_operators_settings(stage)
         stage.start()
         long_job = pool.submit(stage.submit, gpus=1, on=busy)
         list(pool.map(stage.override, stage.nodemanagers))
+        installing = [pool.submit(play, stage, "configure", "--limit", IDLE)] if workers > 1 else []
         stage.long_job = long_job.result().wait_running()
         if fenced:
             play(stage, "fence", target=BUSY, gpus=ALWAYS_FENCED, reason="for good")
             stage.standing_fences = {ALWAYS_FENCED}
-        flow = pool.submit(stage.submit, gpus=1, containers=10_000, seconds=4, on=busy)
-        if configured:
-            play(stage, "configure")
-        stage.flow = flow.result().wait_running(1)
+        stage.flow = stage.submit(gpus=1, containers=10_000, seconds=4, on=busy).wait_running(1)
+        for each in installing:
+            each.result()
         with Witness(stage, excused_gpu=busy.gpus[GPU_TO_BREAK].uuid) as stage.witness:
             yield stage
 

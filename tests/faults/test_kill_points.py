@@ -12,15 +12,11 @@ from .tripwire import cut_ssh, kill_controller
 pytestmark = [pytest.mark.lab, pytest.mark.faults]
 
 
-def shape_for(name):
-    return {"workers": 2, "configured": True} if name.startswith(("configure", "drain")) else {}
-
-
 # Either half strikes at every step, and together they strike each with both blows.
-@pytest.mark.parametrize("name", sorted(STORIES, key=lambda name: bool(shape_for(name))))
+@pytest.mark.parametrize("name", STORIES)
 @pytest.mark.parametrize("blows", [(kill_controller, cut_ssh), (cut_ssh, kill_controller)], ids=["half1", "half2"])
 def test_the_next_run_finishes_it(stage_of, name, blows):
-    stage = stage_of(**shape_for(name))
+    stage = stage_of(workers=2)
 
     counts = survive_each_step(stage, STORIES[name], blows, int(os.environ.get("GPUFLEET_FIRST_STEP", "1")))
 
@@ -30,7 +26,7 @@ def test_the_next_run_finishes_it(stage_of, name, blows):
 
 
 def test_the_next_run_waits_for_a_dead_runs_lease_to_end(stage_of):
-    stage, (fence, restore) = stage_of(), STORIES["fence"]
+    stage, (fence, restore) = stage_of(workers=2), STORIES["fence"]
     interrupt(stage, fence, 2, kill_controller)
     assert (stage.hosts["rm1"].state_dir / "ledger.lease").exists()
 

@@ -9,6 +9,6 @@ pytestmark = [pytest.mark.lab, pytest.mark.faults]
 
 @pytest.mark.parametrize("seed", range(30), ids="seed{:02}".format)
 def test_nothing_is_lost(stage_of, seed):
-    stage = stage_of(workers=2, resourcemanagers=2, configured=True)
+    stage = stage_of(workers=2, resourcemanagers=2)
 
     survive_seed(stage, seed)
