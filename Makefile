@@ -9,7 +9,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS):$(or $(ANSIBLE_COLLE
 # ansible-core 2.19 sets this off in the cryptography package at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: audit configure check-config demo test test-all test-cores fuzz lint docs lab lab-stop oracle clean link faults
+.PHONY: audit configure check-config demo test test-all test-cores fuzz faults bench lint docs lab lab-stop oracle clean link
 
 ## Audit the embedded fleet, or with INVENTORY=hosts.yml your own. ARGS go to ansible-playbook.
 audit: $(VENV)/run-installed link
@@ -55,6 +55,11 @@ fuzz: $(VENV)/dev-installed
 ## Every kill point, and the runs with mixed faults. ARGS go to pytest.
 faults: $(VENV)/dev-installed link
 	$(VENV)/bin/pytest -m faults --capture=no $(ARGS)
+
+## The benchmarks. ARGS=--help tells how to run a part.
+bench: $(VENV)/dev-installed link
+	tools/install-system-packages
+	$(VENV)/bin/python -m tests.benchmarks $(ARGS)
 
 ## Start a real YARN cluster to play with, and stop it.
 lab: $(VENV)/dev-installed link

@@ -24,18 +24,27 @@ bounded() {
     (shift; "$@" &) | timeout "$1" cat | head -c 16777216
 }
 
+# look_up_user USER: by name or number.
+look_up_user() { its_name=$(id -nu -- "$1") && its_uid=$(id -u -- "$1") && its_groups=$(id -G -- "$1"); }
+
 # runner_for USER: prints the words that run a command as that user, with nothing of root's
 # environment, groups or terminal. They are empty if we are that user, or are not root.
 runner_for() {
     [ "$my_uid" = 0 ] || return 0
-    runner_name=$(id -nu -- "$1") || runner_name=nobody
-    runner_uid=$(id -u "$runner_name")
-    [ "$runner_uid" != 0 ] || return 0
+    look_up_user "$1" || look_up_user nobody
+    runner_words
+}
+
+# For the user who was looked up last.
+runner_words() {
+    [ "$my_uid" = 0 ] && [ "$its_uid" != 0 ] || return 0
     printf 'env -i PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin setsid '
     if setpriv --reuid 0 true; then
-        echo "setpriv --reuid $runner_uid --regid $(id -g "$runner_name") --groups $(id -G "$runner_name" | tr ' ' ,)"
+        printf 'setpriv --reuid %s --regid %s --groups %s' "$its_uid" "${its_groups%% *}" "${its_groups%% *}"
+        # shellcheck disable=SC2086
+        case $its_groups in *' '*) printf ,%s ${its_groups#* } ;; esac
     else
-        echo "$(command -v runuser || echo false) -u $runner_name --"
+        echo "$(command -v runuser || echo false) -u $its_name --"
     fi
 }
 

@@ -118,6 +118,9 @@ class Host:
 
     def _write_devices(self):
         shutil.rmtree(self.root / "proc/driver", ignore_errors=True)
+        bound = self.root / "sys/bus/pci/drivers/nvidia"
+        shutil.rmtree(bound, ignore_errors=True)
+        bound.mkdir(parents=True)
         for device in (self.root / "sys/bus/pci/devices").iterdir():
             if device.name != "0000:00:00.0":
                 shutil.rmtree(device)
@@ -129,6 +132,7 @@ class Host:
             self.write(f"{device}/config", b"\xff" * 64 if gpu.lost else b"\xde\x10\xb2\x20".ljust(64, b"\0"))
             if self.driver_fault != "not-loaded":
                 (self.root / device / "driver").symlink_to("../../drivers/nvidia")
+                (bound / gpu.bus_id).symlink_to(f"../../devices/{gpu.bus_id}")
                 self.write(
                     f"proc/driver/nvidia/gpus/{gpu.bus_id}/information",
                     f"Model: \t\t {gpu.model}\nGPU UUID: \t {gpu.uuid}\nBus Location: \t {gpu.bus_id}\n"

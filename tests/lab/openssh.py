@@ -26,11 +26,11 @@ ops-password ALL=(ALL) ALL
 
 
 class OpenSsh:
-    """`shell` takes the place of /bin/sh on that machine, and it has no Python."""
+    """`shell` takes the place of /bin/sh on that machine, and by default it has no Python."""
 
-    def __init__(self, directory, shell="dash"):
+    def __init__(self, directory, shell="dash", has_python=False):
         self._sshd = require_program("sshd", "openssh-server")
-        self._shell = shell
+        self._shell, self._has_python = shell, has_python
         self._directory = Path(directory) / "sshd"
         self._directory.mkdir()
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -89,7 +89,7 @@ class OpenSsh:
         pythons = {
             path.resolve() for directory in ("/usr/bin", "/usr/local/bin") for path in Path(directory).glob("python*")
         }
-        replaced |= dict.fromkeys(pythons, "/dev/null")
+        replaced |= {} if self._has_python else dict.fromkeys(pythons, "/dev/null")
         mounts = [
             shlex.join(["mount", "--bind", str(new), str(old)]) for old, new in replaced.items() if os.path.exists(old)
         ]

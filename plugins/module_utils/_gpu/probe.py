@@ -36,21 +36,27 @@ gpu_messages() {
 
 pci_devices() {
     [ -d "$root/sys" ] || return 1
+    set --
     for device in "$root"/sys/bus/pci/devices/*; do
         read -r vendor <"$device/vendor" || continue
-        if [ "$vendor" != 0x10de ]; then
-            echo other
-            continue
-        fi
-        class='' numa=''
+        if [ "$vendor" = 0x10de ]; then set -- "$@" "$device/config"; else echo other; fi
+    done
+    [ $# != 0 ] || return 0
+    # One read for all, while all answer.
+    starts=$(head -qc 2 "$@" | od -An -v -tx1 | tr -d ' \n')
+    case $starts in *ff*) starts='' ;; esac
+    for config; do
+        device=${config%/config} class='' numa='' driver=nvidia start='de 10'
         read -r class <"$device/class"
         read -r numa <"$device/numa_node"
-        echo "${device##*/}|$class|$numa|$(readlink "$device/driver")|$(od -An -N4 -tx1 "$device/config")"
+        [ -L "$root/sys/bus/pci/drivers/nvidia/${device##*/}" ] || driver=$(readlink "$device/driver")
+        [ ${#starts} = $((4 * $#)) ] || start=$(od -An -N4 -tx1 "$config")
+        echo "${device##*/}|$class|$numa|$driver|$start"
     done
 }
 
 without_nvml() {
-    section uptime cat "$root/proc/uptime"
+    read -r since_boot <"$root/proc/uptime" && value uptime "$since_boot"
     section pci pci_devices
     section containers grep -soH -m1 -E 'container_(e[0-9]+_)?[0-9]+_[0-9]+_[0-9]+_[0-9]+' "$root"/proc/[0-9]*/cgroup
     section processes grep -shE '^1 |^[0-9]+ \(nv-fabricmanage\)' "$root"/proc/[0-9]*/stat

@@ -21,7 +21,7 @@ from .._heal.faults import MISSING
 from .._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, symptom_of
 from .._host.channel import Channel
 from .._host.holders import parse_holdings
-from .._host.nodemanager import observe_worker
+from .._host.nodemanager import Worker, observe_worker
 from .._host.resourcemanager import await_cluster
 from .._plan.host_files import Places
 from .._plan.settings import HEALTH_SCRIPT_NAME
@@ -35,14 +35,18 @@ _BOOT_SECONDS = 600
 
 def sweep_node(run: Channel, options: Mapping[str, Any]) -> Sweep:
     policy_from(options)
-    situation = situation_of(observe_worker(run, options, with_gpus=True), options, "it is not asked in a sweep")
-    sweep = _Sweeper(situation, options).sweep()
+    worker = observe_worker(run, options, with_gpus=True)
+    sweep = sweep_of(worker, options)
     if sweep.symptoms and sweep.policy.on_host_fault == "drain":
         # A drain erases the operator's overrides, which only the ResourceManager knows.
         with suppress(ClusterUnavailable):
-            situation = replace(situation, cluster=await_cluster(run, options, situation.worker.survey))
+            situation = situation_of(worker, options, await_cluster(run, options, worker.survey))
             return replace(sweep, report=node_report(situation, situation.record))
     return sweep
+
+
+def sweep_of(worker: Worker, options: Mapping[str, Any]) -> Sweep:
+    return _Sweeper(situation_of(worker, options, "it is not asked in a sweep"), options).sweep()
 
 
 class _Sweeper:

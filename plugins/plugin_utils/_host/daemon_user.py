@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
-from ...module_utils._shell import Section, Sections, command, text_of
+from ...module_utils._gpu.model import integer
+from ...module_utils._shell import OUTPUT_LIMIT, Section, Sections, command, text_of
 from .._hadoop.evidence import PathInfo, ProgramRun
 from .._hadoop.files import Absence
 from .channel import Run, functions
@@ -62,22 +64,31 @@ class DaemonUser:
 
     def fetch(self, paths: Sequence[str]) -> None:
         if wanted := [path for path in paths if path not in self._files]:
-            reads = "".join(command("read_file", number, path) for number, path in enumerate(wanted))
-            self.remember(wanted, self.run(f"reads() {{\n{reads}}}\nbounded {self._seconds} reads\n"))
+            self.remember(wanted, self.run(command("bounded", self._seconds, "read_files", "wanted", *wanted)))
 
     def remember(self, paths: Sequence[str], sections: Sections) -> None:
-        for number, path in enumerate(paths):
-            self._files[path] = self.content(sections, str(number))
+        self._files.update(zip(paths, self.contents(sections, "wanted"), strict=False))
 
-    def content(self, sections: Sections, name: str) -> bytes | Absence:
-        section = sections.get(f"file {name}", Section(b"", None))
-        if section.oversized:
+    def contents(self, sections: Sections, name: str) -> Iterator[bytes | Absence]:
+        """Of each file that `read_files` was given; without end, since it may have been cut off."""
+        section = sections.get(f"files {name}", Section(b"", None))
+        mark, _, rest = section.body.partition(b"\n")
+        content, *parts = rest.split(mark + b" ") if mark else [b""]
+        for part in parts:
+            status, _, following = part.partition(b"\n")
+            yield self._content(content, integer(status.decode("ascii", "replace")))
+            content = following
+        yield self._content(content, None if section.status is None else -1)
+        yield from repeat(Absence.TIMED_OUT if section.status is None else Absence.DENIED_TO_US)
+
+    def _content(self, body: bytes, status: int | None) -> bytes | Absence:
+        if len(body) > OUTPUT_LIMIT:
             return Absence.TOO_LARGE
-        if section.status is None:
+        if status is None:
             return Absence.TIMED_OUT
-        if section.status in _CLOSED_OR_DENIED and not self.can_act:
+        if status in _CLOSED_OR_DENIED and not self.can_act:
             return Absence.DENIED_TO_US
-        return section.body if section.status == 0 else _ABSENCES.get(section.status, Absence.DENIED_TO_US)
+        return body if status == 0 else _ABSENCES.get(status, Absence.DENIED_TO_US)
 
     def paths_in(self, sections: Sections) -> dict[str, PathInfo]:
         """The answers of every `inspect` whose section's name starts with `paths`."""

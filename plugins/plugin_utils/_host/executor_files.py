@@ -38,7 +38,7 @@ def read_executor_file(user: DaemonUser, sections: Sections) -> ExecutorFile | N
     if "executor-cfg" not in sections:
         return None
     path = sections["executor-cfg"].text
-    content = user.content(sections, "executor-cfg")
+    content = next(user.contents(sections, "executor-cfg"))
     if content is Absence.DENIED:
         # The executor reads it as root.
         content = Absence.DENIED_TO_US

@@ -60,14 +60,14 @@ read_executor_cfg() {
     value executor-cfg "$cfg"
     real=$(readlink -f "$cfg")
     value executor-cfg-real "$real"
-    begin 'paths executor-cfg'
+    set --
     while [ -n "$real" ]; do
-        inspect "$real"
+        set -- "$@" "$real"
         real=${real%/*}
     done
-    end 0
+    section 'paths executor-cfg' inspect "$@"
     [ -n "$(who_can_replace "$cfg")" ] || user_runner=''
-    read_file executor-cfg "$cfg"
+    read_files executor-cfg "$cfg"
 }
 
 # boot_files: a file that runs at boot and makes a cgroup, among units, the scripts that they run, and the like.

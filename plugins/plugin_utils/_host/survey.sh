@@ -7,12 +7,13 @@ first_loaded_unit() {
         awk -v RS= '/(^|\n)LoadState=loaded/ { print; exit }'
 }
 
-unit_property() { printf '%s\n' "$unit" | sed -n "s/^$1=//p"; }
+unit_property() { [ -z "$unit" ] || printf '%s\n' "$unit" | sed -n "s/^$1=//p"; }
 
 # matching STATUS-PATTERN: the processes among these whose command line names the daemon's class.
 matching() {
     # A process that is stuck in the GPU driver can block a read of its command line.
-    grep -lsE "$1" "$root"/proc/[0-9]*/status | sed 's/status$/cmdline/' | tr '\n' '\0' |
+    candidates=$(grep -lsE "$1" "$root"/proc/[0-9]*/status)
+    [ -z "$candidates" ] || printf '%s\n' "$candidates" | sed 's/status$/cmdline/' | tr '\n' '\0' |
         timeout 5 xargs -0 grep -lsxzF "$main_class" | sed 's,/cmdline$,,; s,.*/,,' | head -n 20
 }
 
@@ -78,9 +79,9 @@ describe() {
 }
 
 usual_conf_dirs() {
-    unit_property Environment | tr ' ' '\n' | sed -n 's/^HADOOP_CONF_DIR=//p'
+    [ -z "$unit" ] || unit_property Environment | tr ' ' '\n' | sed -n 's/^HADOOP_CONF_DIR=//p'
     # shellcheck disable=SC2012
-    ls -dt /var/run/cloudera-scm-agent/process/*-yarn-"$cloudera_role" | head -n 1
+    [ ! -d /var/run/cloudera-scm-agent ] || ls -dt /var/run/cloudera-scm-agent/process/*-yarn-"$cloudera_role" | head -n 1
     printf '%s\n' "/etc/hadoop/conf.$tdp_suffix" "${HADOOP_CONF_DIR:-/etc/hadoop/conf}" /etc/hadoop/conf \
         "${HADOOP_HOME:-/opt/hadoop}/etc/hadoop" /opt/hadoop/etc/hadoop /usr/local/hadoop/etc/hadoop /etc/hadoop
 }
@@ -115,7 +116,7 @@ survey() {
 
     likely_dir=$wanted_dir
     own=$(unit_property MainPID | grep -v '^0$'; matching "^Uid:.${user_uid:-$my_uid}[^0-9]")
-    if [ -z "$unit" ]; then
+    if [ -z "$unit" ] && [ -n "$own" ]; then
         # A unit of another name, by the cgroup of a process that the daemon's user owns.
         named=$(grep -oE '[^/]*(yarn|hadoop|nodemanager|resourcemanager)[^/]*\.service$' "$root/proc/${own%%[!0-9]*}/cgroup")
         [ -z "$named" ] || unit=$(first_loaded_unit "$(echo "$named" | head -n 1)")
@@ -133,10 +134,9 @@ survey() {
     value likely-dir "$likely_dir"
     [ -n "$likely_dir" ] || return
     [ -n "$user_uid" ] || act_as_owner "$likely_dir"
-    number=0
     for name; do
-        case $name in /*) ;; *) name=$likely_dir/$name ;; esac
-        read_file "$number" "$name"
-        number=$((number + 1))
+        shift
+        case $name in /*) set -- "$@" "$name" ;; *) set -- "$@" "$likely_dir/$name" ;; esac
     done
+    read_files wanted "$@"
 }

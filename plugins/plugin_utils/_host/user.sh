@@ -3,8 +3,12 @@
 
 # act_as USER: as root, later steps run as that user. Anyone else stays who they are.
 act_as() {
-    user_uid=$(id -u -- "$1") && value account "$(id -nu -- "$1") $user_uid $my_uid $(id -G -- "$1")"
-    user_runner=$(runner_for "$1")
+    if look_up_user "$1"; then
+        user_uid=$its_uid user_runner=$(runner_words)
+        value account "$its_name $its_uid $my_uid $its_groups"
+    else
+        user_uid='' user_runner=$(runner_for nobody)
+    fi
 }
 
 # act_as_owner DIRECTORY: for a host whose daemon has no known user.
@@ -20,27 +24,55 @@ closed_above='above=/${path#/}
     until [ -e "${above:-/}" ]; do above=${above%/*}; done
     [ -d "${above:-/}" ] && ! [ -x "${above:-/}" ]'
 
-# read_file NAME PATH: the exit status tells why there is no content.
-read_file() {
+# read_files NAME PATH...: in one process of that user's, who must not learn our mark. So it prints a mark of its own,
+# and after each file that mark again, with a status that tells why there is no content.
+read_files() {
+    begin "files $1"
+    shift
     # shellcheck disable=SC2016
-    section "file $1" as_user sh -c 'path=$1
-        if [ -d "$path" ]; then exit 13
-        elif [ -f "$path" ]; then [ -r "$path" ] || exit 12; exec head -c 8388609 "$path"
-        elif [ -e "$path" ]; then exit 14
-        elif '"$closed_above"'; then exit 11
-        else exit 10; fi' sh "$2"
+    as_user sh -c 'read -r mark </proc/sys/kernel/random/uuid && echo "$mark" || exit
+        for path; do
+            if [ -d "$path" ]; then status=13
+            elif [ -f "$path" ] && [ -r "$path" ]; then head -c 8388609 "$path"; status=$?
+            elif [ -f "$path" ]; then status=12
+            elif [ -e "$path" ]; then status=14
+            elif '"$closed_above"'; then status=11
+            else status=10; fi
+            echo "$mark $status"
+        done' sh "$@"
+    end $?
 }
 
 # inspect PATH...: for each, the path and then its facts, both ended by NUL.
 inspect() {
     # shellcheck disable=SC2016
     as_user sh -c 'root=$1; shift
+        locate() { case $1 in /sys | /sys/* | /dev/* | /proc/*) path=$root$1 ;; *) path=$1 ;; esac; }
+        is_real() {
+            case $1 in [!/]* | */ | *//* | */. | */.. | */./* | */../*) return 1 ;; esac
+            step=$1
+            while [ -n "$step" ] && [ ! -L "$step" ]; do step=${step%/*}; done
+            [ -z "$step" ]
+        }
+        # One stat for all; each line ends in its path. A path that could pass for a line gets a stat of its own.
+        nl="
+"
+        lines=$nl$(for name; do
+                shift
+                locate "$name"
+                case $path in *"$nl"* | *"|"*) ;; *) [ ! -e "$path" ] || set -- "$@" "$path" ;; esac
+            done
+            exec stat -L -c "%u|%g|%a|%U|%G|%n" -- "$@")$nl
         for name; do
-            case $name in /sys | /sys/* | /dev/* | /proc/*) path=$root$name ;; *) path=$name ;; esac
+            locate "$name"
             printf "%s\0" "$name"
             if [ -e "$path" ]; then
                 for right in r w x d; do test "-$right" "$path" && printf %s "$right"; done
-                printf "|%s|%s" "$(stat -L -c "%u|%g|%a|%U|%G" "$path")" "$(readlink -f "$path")"
+                line=${lines%%"|$path$nl"*}
+                case $path in *"$nl"* | *"|"*) line=$lines ;; esac
+                [ "$line" != "$lines" ] || line=$(stat -L -c "%u|%g|%a|%U|%G" "$path")
+                printf "|%s|" "${line##*"$nl"}"
+                if is_real "$path"; then printf %s "$path"; else printf %s "$(readlink -f "$path")"; fi
             elif '"$closed_above"'; then
                 printf closed
             else

@@ -111,8 +111,13 @@ def _running_facts(worker: Worker) -> Entry:
 
 
 def audit_worker(run: Run, options: Mapping[str, Any]) -> Entry:
+    # A wrong variable is told before the host is visited.
+    policy_from(options), disabled_rules(options["disabled_rules"])
+    return entry_of(observe_worker(run, options, with_gpus=True), options)
+
+
+def entry_of(worker: Worker, options: Mapping[str, Any]) -> Entry:
     policy, disabled = policy_from(options), disabled_rules(options["disabled_rules"])
-    worker = observe_worker(run, options, with_gpus=True)
     assert worker.gpus is not None
     node = Node(worker, judge(worker.gpus, policy, _isolated_containers(worker)), options)
     facts = health_facts(node.health)

@@ -1,0 +1,82 @@
+"""The controller's own work for a large fleet, with no host: `python -m tests.benchmarks.snapshots COUNT DIRECTORY`."""
+
+import itertools
+import json
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from plugins.action import _sweep, audit_info
+from plugins.plugin_utils._apply.sweep import sweep_of
+from plugins.plugin_utils._heal.planner import Guards, plan_heal
+from plugins.plugin_utils._host.ledger import Ledger
+from plugins.plugin_utils._host.nodemanager import observe_worker
+from plugins.plugin_utils._plan.books import Books, Run
+from plugins.plugin_utils._plan.budget import Share
+from plugins.plugin_utils._plan.cluster_state import ClusterState
+from plugins.plugin_utils._plan.orders import ExcludeFile, MasterView, SeenNode
+from plugins.plugin_utils._report.cluster import fleet_report
+from plugins.plugin_utils._report.entries import entry_of
+from plugins.plugin_utils._report.files import write_files, write_reports
+from plugins.plugin_utils._report.heal import heal_report
+from plugins.plugin_utils._report.terminal import summary
+from plugins.plugin_utils._rules.fleet import Fleet
+from tests.lab import local
+from tests.lab.controller import CHECKOUT, scratch_directory
+from tests.lab.gpus import ECC_FAULT
+
+from .fleet import FILLER, make_worker
+from .measure import measure
+
+PAGE = CHECKOUT / ".build/bench"
+# One worker in so many has a failed GPU.
+_KINDS = 50
+
+
+def main(count, show):
+    cost, output = measure([sys.executable, "-m", __name__, count, PAGE], cwd=CHECKOUT)
+    show(f"Rules, plan and reports for {count} hosts", cost)
+    print(output, end="")
+
+
+def _observed(directory):
+    for number in range(_KINDS):
+        host = make_worker(directory, f"kind-{number}")
+        host.gpus[3].values = FILLER | (ECC_FAULT if number == 0 else {})
+        specs = (audit_info.ActionModule.spec, _sweep.ActionModule.spec)
+        options = [local.options_for(spec, host.apply()) for spec in specs]
+        yield observe_worker(local.shell_of(host), options[0], with_gpus=True), *options
+
+
+def _work(count, reports):
+    began = time.monotonic()
+
+    def lap(title):
+        nonlocal began
+        print(f"  {title}: {time.monotonic() - began:.1f} s")
+        began = time.monotonic()
+
+    with scratch_directory() as directory:
+        snapshots = dict(zip((f"gpu-{n:05}" for n in range(count)), itertools.cycle(_observed(directory))))
+        lap(f"observing {_KINDS} hosts, whose snapshots are used in turn")
+        hosts = {name: entry_of(worker, options) for name, (worker, options, _) in snapshots.items()}
+        report = fleet_report(Fleet(hosts, {}, None))
+        lap("the audit's rules")
+        sweeps = {name: sweep_of(worker, options) for name, (worker, _, options) in snapshots.items()}
+    sweeps = {name: replace(each, report=replace(each.report, names=(name,))) for name, each in sweeps.items()}
+    nodes = tuple(SeenNode(name, "RUNNING", 8) for name in sweeps)
+    cluster = ClusterState({"rm": MasterView("", True, int(time.time()), Ledger(), ExcludeFile(), nodes)})
+    books, tenth = Books(cluster, Run("run", "bench", 0, 0, 1800)), Share.parse("share", "10%")
+    steps = plan_heal(books, sweeps, Guards(tenth, 5, tenth, 3600, False), as_if_enabled=True)
+    size = len(books.ledger().encode())
+    lap(f"heal's plan, with {len(steps)} steps and a ledger of {size / 2**20:.1f} MiB")
+    summary(report)
+    write_files({"heal.json": json.dumps(heal_report(books, tenth, steps, {}, {}, count))}, reports)
+    told = ", ".join(f"{path.name} {path.stat().st_size / 2**20:.0f} MiB" for path in write_reports(report, reports))
+    lap(f"the reports in .build/bench ({told})")
+    assert report["totals"]["gpus"]["failed"] == len(steps) == -(-count // _KINDS)
+
+
+if __name__ == "__main__":
+    _work(int(sys.argv[1]), Path(sys.argv[2]))
