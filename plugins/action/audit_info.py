@@ -5,6 +5,7 @@ from typing import Any
 from ..module_utils._options import (
     ACCESS,
     AUDIT,
+    COMPACT,
     DAEMON,
     HEALTH,
     HOST,
@@ -16,11 +17,27 @@ from ..module_utils._options import (
     VERSION,
 )
 from ..plugin_utils._action import FleetAction, Result
+from ..plugin_utils._host.documents import pack
 from ..plugin_utils._report.entries import audit_worker
 
 
 class ActionModule(FleetAction):
-    spec = HOST | NVIDIA_SMI | HEALTH | DAEMON | ACCESS | NM_UNIT | NODEMANAGER | VERSION | RULES | ISOLATION | AUDIT
+    task_only = frozenset(COMPACT)
+    spec = (
+        COMPACT
+        | HOST
+        | NVIDIA_SMI
+        | HEALTH
+        | DAEMON
+        | ACCESS
+        | NM_UNIT
+        | NODEMANAGER
+        | VERSION
+        | RULES
+        | ISOLATION
+        | AUDIT
+    )
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        return {"host": audit_worker(self.channel(options), options)}
+        result = {"host": audit_worker(self.channel(options), options)}
+        return {"packed": pack(result)} if options["compact"] else result

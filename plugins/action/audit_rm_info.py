@@ -2,13 +2,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import ACCESS, DAEMON, HOST, RESOURCEMANAGER, RM_URL, RULES, STATE_DIR, VERSION
+from ..module_utils._options import ACCESS, COMPACT, DAEMON, HOST, RESOURCEMANAGER, RM_URL, RULES, STATE_DIR, VERSION
 from ..plugin_utils._action import FleetAction, Result
+from ..plugin_utils._host.documents import pack
 from ..plugin_utils._report.master_entries import audit_master
 
 
 class ActionModule(FleetAction):
-    spec = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RULES | STATE_DIR
+    task_only = frozenset(COMPACT)
+    spec = COMPACT | HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RULES | STATE_DIR
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        return audit_master(self.channel(options), options)
+        result = audit_master(self.channel(options), options)
+        return {"packed": pack(result)} if options["compact"] else result

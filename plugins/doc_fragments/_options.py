@@ -281,6 +281,14 @@ options:
     default: []
 """
 
+    COMPACT = r"""
+options:
+  compact:
+    description: Return one opaque word, which only M(gpufleet.yarn.audit_report) reads. Ansible handles it much faster.
+    type: bool
+    default: false
+"""
+
     SLICED = r"""
 options:
   sliced:

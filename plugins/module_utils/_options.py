@@ -105,6 +105,8 @@ CONFIGURE: Spec = {
     "plan_only": {"type": "bool", "default": False},
 }
 
+COMPACT: Spec = {"compact": {"type": "bool", "default": False}}
+
 SLICED: Spec = {"sliced": {"type": "bool", "default": False}}
 
 REPORT_DIR: Spec = {"report_dir": {"type": "path", "default": "gpufleet-report"}}

@@ -21,7 +21,7 @@ since_boot() { read -r up _ </proc/uptime && echo "${up%.*}"; }
 # bounded SECONDS COMMAND...: only the reader is timed, so a command that cannot be killed
 # is left behind, holding none of the connection's pipes.
 bounded() {
-    (shift; "$@" &) | timeout "$1" cat | head -c 16777216
+    (shift; "$@" &) | timeout "$1" cat | head -c "${most_bytes:-16777216}"
 }
 
 # look_up_user USER: by name or number.

@@ -18,6 +18,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.version
   - gpufleet.yarn._options.rules
   - gpufleet.yarn._options.state_dir
+  - gpufleet.yarn._options.compact
 version_added: 0.1.0
 author: The gpufleet.yarn developers
 """

@@ -1,4 +1,4 @@
-"""What a command costs the controller, with every process that it starts: `python measure.py COMMAND...` prints that."""
+"""`python measure.py COMMAND...` prints what it costs the controller, with every process that it starts."""
 
 import ctypes
 import json

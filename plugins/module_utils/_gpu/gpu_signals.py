@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .._shell import excerpt
-from .model import DEGRADED, FAILED, NODE, OK, UNKNOWN, Gpu
+from .model import DEGRADED, FAILED, NODE, OK, UNKNOWN, Gpu, integer
 from .signal_table import REBOOT, REPLACE, RESET, WATCH, Context, SignalTable
 
 GPU_SIGNALS: SignalTable[Gpu] = SignalTable()
@@ -19,11 +19,15 @@ _UNCORRECTABLE = (
     "sram_uncorrectable_secded",
     "double_bit/total",
 )
+_UNCORRECTABLE_PATHS = {
+    period: [f"ecc_errors/{period}/{name}" for name in _UNCORRECTABLE] for period in ("volatile", "aggregate")
+}
 # Azure's node health checks use these limits.
 _CORRECTABLE_LIMITS = {"sram_correctable": 10**4, "dram_correctable": 2 * 10**7, "single_bit/total": 2 * 10**7}
 # DCGM's limits, per lane and minute, by PCIe generation.
 _REPLAY_LIMITS = {3: 0.48, 4: 0.96, 5: 1.92}
 _RESET_ACTIONS = ("Reset", "Drain and Reset", "Drain P2P")
+_CLOCK_REASONS = ("clocks_event_reasons/clocks_event_reason_", "clocks_throttle_reasons/clocks_throttle_reason_")
 _FABRIC_START_SECONDS = 600
 _RESIDENT_PROGRAMS = re.compile(r"(^|/)(X|Xorg|nvidia-cuda-mps-server|nv-hostengine|dcgm-exporter)$")
 _COOLING = "Check the host's cooling and power supplies; a reboot will not help."
@@ -31,15 +35,16 @@ _FABRIC = "Check nvidia-fabricmanager and its log; its version must equal the dr
 
 
 def _reading(gpu: Gpu, text: str) -> list[str]:
-    return [path for path, value in gpu.values.items() if value == text]
+    return [path for path, value in gpu.values.items() if value == text] if text in gpu.texts else []
 
 
 def _any_yes(gpu: Gpu, *paths: str) -> bool:
-    return any(gpu.values.get(path) == "Yes" for path in paths)
+    return "Yes" in map(gpu.values.get, paths)
 
 
 def _uncorrectable(gpu: Gpu, period: str) -> int:
-    return sum(gpu.number(f"ecc_errors/{period}/{name}") or 0 for name in _UNCORRECTABLE)
+    counts = [gpu.values.get(path, "0") for path in _UNCORRECTABLE_PATHS[period]]
+    return sum([integer(count) or 0 for count in counts if count != "0"])
 
 
 def _is_contained(gpu: Gpu) -> bool:
@@ -53,8 +58,7 @@ def _retired(gpu: Gpu, cause: str) -> int:
 
 
 def _slowdowns(gpu: Gpu, *reasons: str) -> list[str]:
-    active = [path for path in _reading(gpu, "Active") if path.startswith("clocks_")]
-    return [reason for reason in reasons if any(path.endswith(f"_reason_{reason}") for path in active)]
+    return [reason for reason in reasons if any(gpu.values.get(path + reason) == "Active" for path in _CLOCK_REASONS)]
 
 
 def _fabric_trouble(gpu: Gpu) -> str | None:
@@ -350,6 +354,8 @@ def _mode_pending(gpu: Gpu, context: Context) -> str | None:
 def _vbios_differs(gpu: Gpu, context: Context) -> str | None:
     """Most boards with the same part number on this host have another VBIOS."""
     own, part = gpu.text("vbios_version"), gpu.text("board_part_number")
+    if all(other.values.get("vbios_version") == own for other in context.host.gpus):
+        return None
     others = [peer.text("vbios_version") for peer in _peers(gpu, context) if peer.text("board_part_number") == part]
     usual = max(others, key=others.count, default=None)
     differs = own and usual and others.count(usual) > others.count(own) + 1

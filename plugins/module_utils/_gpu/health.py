@@ -20,7 +20,7 @@ _VERDICTS = (OK, DEGRADED, UNKNOWN, FAILED, NODE)
 
 def judge(snapshot: GpuSnapshot, policy: Policy, live_containers: frozenset[str] | None = None) -> HostHealth:
     log = snapshot.kernel_log or KernelLog()
-    gpus = [replace(gpu, uuid=gpu.uuid or log.uuids.get(gpu.pci_bus_id)) for gpu in snapshot.gpus]
+    gpus = [gpu if gpu.uuid else replace(gpu, uuid=log.uuids.get(gpu.pci_bus_id)) for gpu in snapshot.gpus]
     xids: dict[str | None, list[Xid]] = {}
     for xid in log.xids:
         xids.setdefault(xid.pci_bus_id, []).append(xid)

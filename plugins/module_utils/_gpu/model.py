@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Iterable, Mapping
 
 from .._shell import ProbeError
@@ -40,7 +41,9 @@ def bus_id(text: str | None) -> str | None:
 
 def integer(text: str | None) -> int | None:
     """The number in `81920 MiB` or `16x`; None for `N/A` and its like."""
-    match = _LEADING_INTEGER.match(text) if text else None
+    if not text or text == "0":
+        return 0 if text else None
+    match = _LEADING_INTEGER.match(text)
     return int(match.group()) if match else None
 
 
@@ -98,6 +101,10 @@ class Gpu:
     answers_on_bus: bool | None = None
     inforom_corrupt: bool = False
 
+    @cached_property
+    def texts(self) -> frozenset[str]:
+        return frozenset(self.values.values())
+
     def text(self, path: str) -> str | None:
         return known(self.values.get(path))
 
@@ -141,7 +148,7 @@ class JudgedGpu:
 
     @property
     def verdict(self) -> str:
-        return worst(signal.verdict for signal in self.signals)
+        return worst(signal.verdict for signal in self.signals) if self.signals else OK
 
 
 @dataclass(frozen=True)

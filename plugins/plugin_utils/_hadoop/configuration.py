@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -67,10 +67,10 @@ class Configuration:
         """Those that a file gives a value."""
         return list(self._winners)
 
-    def definitions(self) -> dict[str, list[Definition]]:
-        """Every definition of each name, in order, those that lose too."""
+    def definitions(self, names: Collection[str] | None = None) -> dict[str, list[Definition]]:
+        """Every definition of each name, or of those names, in order, those that lose too."""
         by_name: dict[str, list[Definition]] = {}
-        for definition in self._given:
+        for definition in (each for each in self._given if names is None or each.name in names):
             shown = replace(definition, value=self.shown(definition.name, definition.value))
             by_name.setdefault(definition.name, []).append(shown)
         return by_name

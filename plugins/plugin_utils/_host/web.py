@@ -8,11 +8,14 @@ from urllib.parse import quote, urlencode
 from ...module_utils._cluster import http
 from ...module_utils._cluster.access import Access
 from ...module_utils._cluster.http import Fetch, Reply
-from ...module_utils._shell import Sections, command, text_of
+from ...module_utils._shell import OUTPUT_LIMIT, Sections, command, text_of
 from .._hadoop import web_addresses
 from .._hadoop.configuration import Configuration
 from .channel import Run
 from .survey import Survey
+
+# The list of nodes takes 2.4 kB for each.
+_CLUSTER_LIMIT = 8 * OUTPUT_LIMIT
 
 
 def request(found: Survey, name: str, urls: Sequence[str]) -> str:
@@ -21,12 +24,13 @@ def request(found: Survey, name: str, urls: Sequence[str]) -> str:
 
 
 def replies(sections: Sections, name: str, count: int) -> list[Reply]:
-    return http.read_replies(*_streams(sections, name), count)
+    return http.read_replies(*_streams(sections, name, OUTPUT_LIMIT), count)
 
 
 def fetcher(run: Run, access: Access) -> Fetch:
     def run_curl(words: Sequence[str]) -> tuple[str, str]:
-        return _streams(run(_call("http", words, http.SECONDS * words.count("--url") + 5)), "http")
+        call = _call("http", words, http.SECONDS * words.count("--url") + 5)
+        return _streams(run(f"most_bytes={_CLUSTER_LIMIT + 4096}\n{call}"), "http", _CLUSTER_LIMIT)
 
     return http.fetcher(run_curl, access)
 
@@ -35,9 +39,9 @@ def _call(name: str, words: Sequence[str], seconds: int) -> str:
     return command("bounded", seconds, "call", name, "as_user", *words)
 
 
-def _streams(sections: Sections, name: str) -> tuple[str, str]:
-    if name in sections and sections[name].oversized:
-        return "", "the reply is over the limit of 8 MiB"
+def _streams(sections: Sections, name: str, limit: int) -> tuple[str, str]:
+    if name in sections and len(sections[name].body) > limit:
+        return "", f"the reply is over the limit of {limit >> 20} MiB"
     return text_of(sections, name), text_of(sections, f"{name} stderr")
 
 

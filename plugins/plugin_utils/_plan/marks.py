@@ -20,7 +20,7 @@ def identified(health: HostHealth, baseline: Sequence[KnownGpu]) -> HostHealth:
     seen = {judged.gpu.uuid for judged in health.gpus}
     by_slot = {known.pci_bus_id: known.uuid for known in baseline if known.pci_bus_id and known.uuid not in seen}
     gpus = (
-        replace(each, gpu=replace(each.gpu, uuid=each.gpu.uuid or by_slot.get(each.gpu.pci_bus_id or "")))
+        each if each.gpu.uuid else replace(each, gpu=replace(each.gpu, uuid=by_slot.get(each.gpu.pci_bus_id or "")))
         for each in health.gpus
     )
     return replace(health, gpus=tuple(gpus))

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN
 from .._rules.fleet import gpus_configured
@@ -23,8 +22,7 @@ CLUSTER_NAME = "(cluster)"
 Report = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Occurrence:
+class Occurrence(NamedTuple):
     """One finding, word for word, and every host that has it."""
 
     finding: Entry
@@ -62,6 +60,12 @@ def needs_attention(host: Entry) -> bool:
         or bool(host["out_of_service"])
         or any(item["severity"] in (ERROR, WARNING) for item in host["findings"])
     )
+
+
+def hosts_to_show(report: Report, page: int) -> list[tuple[str, Entry]]:
+    """Where they are more than a page, those that need attention come first."""
+    hosts = list(report["hosts"].items())
+    return sorted(hosts, key=lambda pair: not needs_attention(pair[1])) if hosts[page:] else hosts
 
 
 def out_of_service(report: Report) -> list[tuple[str, str]]:

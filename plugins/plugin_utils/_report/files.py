@@ -11,6 +11,9 @@ import jinja2
 from . import document
 from .document import Report
 
+# So many items of a list are in the page as it opens.
+_PAGE = 200
+
 
 def render_page(report: Report) -> str:
     # An environment of our own: it escapes everything, and never takes a host's text for a template.
@@ -18,17 +21,23 @@ def render_page(report: Report) -> str:
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        finalize=lambda value: "\N{EN DASH}" if value is None else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     anchors = {name: f"host-{number}" for number, name in enumerate(report["hosts"])}
-    return environment.get_template("report.html.j2").render(report=report, anchors=anchors, view=document)
+    return environment.get_template("report.html.j2").render(report=report, anchors=anchors, page=_PAGE, view=document)
 
 
 def write_reports(report: Report, directory: Path) -> list[Path]:
-    return write_files(
-        {"report.json": json.dumps(report, indent=1) + "\n", "report.html": render_page(report)}, directory
-    )
+    return write_files({"report.json": _as_json(report), "report.html": render_page(report)}, directory)
+
+
+def _as_json(report: Report) -> str:
+    """A line for each host: with `indent`, json takes five times as long."""
+    hosts = ",\n".join(f"  {json.dumps(name)}: {json.dumps(host)}" for name, host in report["hosts"].items())
+    rest = json.dumps({key: value for key, value in report.items() if key != "hosts"}, indent=1)
+    return f'{rest[:-2]},\n "hosts": {{\n{hosts}\n }}\n}}\n'
 
 
 def write_files(texts: dict[str, str], directory: Path) -> list[Path]:

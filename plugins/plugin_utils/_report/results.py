@@ -18,18 +18,21 @@ from .._rules.fleet import Fleet
 from .entries import Entry, unaudited_entry
 from .master_entries import unaudited_master
 
+_TOLD = ("host", "resourcemanager", "cluster", "cluster_error", "cluster_locked", "ledger", "msg", "unreachable")
+
 
 def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> Fleet:
     hostvars = task_vars["hostvars"]
-    hosts = {
-        str(name): _entry(hostvars[name].get(options["registered_as"]), "host", unaudited_entry, hostvars[name])
-        for name in task_vars["ansible_play_hosts_all"]
-    }
-    results = {str(result["item"]): result for result in options["resourcemanagers"]}
+    hosts = {}
+    for name in task_vars["ansible_play_hosts_all"]:
+        # Each look into hostvars works out all of that host's variables.
+        variables = hostvars[name]
+        hosts[str(name)] = _entry(_plain(variables.get(options["registered_as"])), "host", unaudited_entry, variables)
+    results = {str(result["item"]): _plain(result) for result in options["resourcemanagers"]}
     masters = {
         name: _entry(result, "resourcemanager", unaudited_master, hostvars[name]) for name, result in results.items()
     }
-    view = next((_plain(result["cluster"]) for result in results.values() if result.get("cluster")), None)
+    view = next((result["cluster"] for result in results.values() if result.get("cluster")), None)
     unavailable = next((str(result["cluster_error"]) for result in results.values() if "cluster_error" in result), None)
     locked = any(result.get("cluster_locked") for result in results.values())
     if view is None and unavailable is None and options["rm_url"]:
@@ -49,19 +52,22 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
     return Fleet(hosts, masters, view, None if view else unavailable, partial, locked, addresses, ledger)
 
 
-def _entry(result: Entry | None, key: str, unaudited: Callable[..., Entry], variables: Mapping[str, Any]) -> Entry:
-    if result and key in result:
-        return _plain(result[key])
+def _entry(result: Entry, key: str, unaudited: Callable[..., Entry], variables: Mapping[str, Any]) -> Entry:
+    if key in result:
+        entry: Entry = result[key]
+        return entry
     disabled: list[str] = []
     names = variables.get("gpufleet_disabled_rules") or []
     # A wrong name may be the very reason that the host was not audited.
     with suppress(OptionError):
         disabled = disabled_rules(names.split(",") if isinstance(names, str) else map(str, names))
-    why = (result or {}).get("msg") or "the audit's task did not run on it"
-    return unaudited(reachable=not (result or {}).get("unreachable"), why=str(why), disabled=disabled)
+    why = result.get("msg") or "the audit's task did not run on it"
+    return unaudited(reachable=not result.get("unreachable"), why=str(why), disabled=disabled)
 
 
-def _plain(data: Entry) -> Entry:
-    """Without the wrappers of Ansible's variables."""
-    plain: Entry = json.loads(json.dumps(data))
+def _plain(result: Mapping[str, Any] | None) -> Entry:
+    """What the task has told, without the wrappers of Ansible's variables."""
+    if result and "packed" in result:
+        return unpack(dict, result["packed"])
+    plain: Entry = json.loads(json.dumps({key: result[key] for key in _TOLD if key in result} if result else {}))
     return plain

@@ -54,7 +54,7 @@ def _not_isolated(setup: Setup) -> Iterator[Found]:
 )
 def _empty_list(setup: Setup) -> Iterator[Found]:
     """`allowed-gpu-devices` is given with an empty value."""
-    definitions = setup.config.definitions().get(keys.DEVICES, [])
+    definitions = setup.config.definitions([keys.DEVICES]).get(keys.DEVICES, [])
     if setup.has_gpu_plugin and definitions and definitions[-1].value is None and discovery.is_automatic(setup.config):
         yield Found("allowed-gpu-devices is empty, which means auto", definitions[-1].place)
 

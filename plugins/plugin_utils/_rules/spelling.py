@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from .._hadoop import keys, resource_types
 from .._hadoop.problem import quoted
@@ -47,6 +48,7 @@ _INVENTED = re.compile(
 _PLACEHOLDER = re.compile(r"\{\{|\{%|<%|\$\{|\$\(|@[A-Z_]+@|\b(CHANGE_?ME|TODO|FIXME|REPLACE_?ME)\b|^<[^<>]*>$")
 
 
+@lru_cache(maxsize=4096)
 def _meant(name: str) -> str | None:
     if "gpu" in name.lower() and _INVENTED.match(name):
         if "-allocation" in name:
@@ -88,9 +90,9 @@ def _unknown_name(setup: Setup) -> Iterator[Found]:
 def _twice(setup: Setup) -> Iterator[Found]:
     """A GPU setting, or a key of container-executor.cfg, has two different values."""
     config = setup.files.extended or setup.config
-    for name, definitions in config.definitions().items():
+    for name, definitions in config.definitions(_GPU_SETTINGS).items():
         losers = [item for item in definitions if item.value is not None and item.value != config.raw(name)]
-        if name in _GPU_SETTINGS and losers and config.place(name) not in [item.place for item in losers]:
+        if losers and config.place(name) not in [item.place for item in losers]:
             winner = f"{quoted(config.raw(name) or '')} in {config.place(name)}"
             yield Found(f"{name} is set to {quoted(losers[0].value or '')} here, but {winner} wins", losers[0].place)
     for entry in setup.cfg.entries[:1000] if setup.cfg else ():

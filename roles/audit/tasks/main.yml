@@ -1,6 +1,7 @@
 ---
 - name: Audit each worker
   gpufleet.yarn.audit_info:
+    compact: true
   register: __audit_host
   # A host that cannot be audited becomes a finding, and stays in the report.
   ignore_errors: true
@@ -9,6 +10,7 @@
 # By delegation, so that it is done under --limit too.
 - name: Audit each ResourceManager  # noqa: run-once[task]
   gpufleet.yarn.audit_rm_info:
+    compact: true
   loop: "{{ groups[gpufleet_resourcemanagers | default('resourcemanagers', true)] | default([]) }}"
   delegate_to: "{{ item }}"
   run_once: true
