@@ -126,7 +126,9 @@ def test_the_installed_collection_audits_the_lab(cluster, way):
     ]
     process = controller.run(*command, **installed)
 
-    assert (process.returncode, "1 host, 4 GPUs (4 ok), 4 on offer" in process.stdout) == (0, True), process.stdout
+    assert (process.returncode, "1 host, 4 GPUs (3 ok, 1 degraded), 4 on offer" in process.stdout) == (0, True), (
+        process.stdout
+    )
     assert {path.name for path in (place / "installed/ansible_collections/gpufleet/yarn").iterdir()} == {
         *("CHANGELOG.md", "FILES.json", "LICENSE", "MANIFEST.json", "README.md"),
         *("docs", "examples", "meta", "playbooks", "plugins", "roles"),

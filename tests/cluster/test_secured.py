@@ -51,7 +51,8 @@ def succeeded(process):
 def test_the_audit_logs_in_with_the_daemons_keytabs_and_leaves_no_ticket(cluster):
     before, calls = tickets(), len(cluster.node.calls())
     previous = cluster.active_rm().to_standby()
-    process = start_playing(cluster, "audit", fail_on="warning")
+    # The NodeManager may be slower to find the new one than we are.
+    process = start_playing(cluster, "audit", fail_on="warning", disabled_rules=["node-not-registered"])
     wait_for(lambda: len(cluster.node.calls()) > calls, "the audit to begin")
     next(host for host in cluster.resourcemanagers if host is not previous).to_active()
     succeeded(process)

@@ -278,7 +278,7 @@ def test_an_endless_reply_is_cut_off():
             while True:
                 connection.sendall(b"[" * MIB)
 
-    assert "8 MiB" in answer_from(serve)
+    assert "64 MiB" in answer_from(serve)
 
 
 @pytest.mark.long

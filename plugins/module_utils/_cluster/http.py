@@ -14,7 +14,8 @@ from .access import LOGIN_FAILED, Access
 SECONDS = 10
 _TRAILER = re.compile(r"\ngpufleet-http (\d{3}) (\S*)\n")
 _LOGIN_TROUBLE = re.compile(rf"^(?:{LOGIN_FAILED}|\* gss_init_sec_context\(\) failed: )(.*)", re.MULTILINE)
-_UNTRUSTED = ("curl: (51)", "curl: (60)", "curl: (77)")
+# A CA of the right name and another key fails in the handshake, at the signature.
+_UNTRUSTED = re.compile(r"curl: \((51|60|77)\)|curl: \(35\).*(asn1|rsa|signature|certificate)", re.IGNORECASE)
 # Only verbose, curl tells why it has no token. The rest of that output holds tokens and cookies.
 _EXPLAINING = """{ curl "$@" --verbose 2>&1 >&3 | grep -E '^curl: |^[*] gss_|curl: not found' >&2; } 3>&1"""
 
@@ -38,7 +39,7 @@ class Reply:
     @property
     def is_refusal(self) -> bool:
         """A server is there, and either it does not trust us or curl does not trust it."""
-        return self.status in (401, 403) or (self.status == 0 and self.body.startswith(_UNTRUSTED))
+        return self.status in (401, 403) or (self.status == 0 and bool(_UNTRUSTED.match(self.body)))
 
     @property
     def trouble(self) -> str:

@@ -139,22 +139,36 @@ def write_master(run: Channel, options: Mapping[str, Any], write: MasterWrite, r
 def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dry_run: bool) -> Result:
     assert write.exclude is not None
     found = survey(run, RESOURCEMANAGER, options)
-    step, before = Step(found, acts=bool(write.expect_out)), write.exclude.content
+    own_url = identity(found, loaded(found, None if found.missing_configuration() else found.files)[0])[1]
+
+    def nodes_now() -> tuple[tuple[SeenNode, ...], bool]:
+        """And whether this host's ResourceManager is the active one."""
+        return _nodes(await_cluster(run, options, found)), ha_state(found, own_url) == "ACTIVE"
+
+    def unregistered() -> list[str]:
+        nodes, is_active = nodes_now()
+        return sorted(set(write.live) - {node.host for node in nodes}) if is_active else []
+
+    def astray() -> list[SeenNode]:
+        nodes, is_active = nodes_now()
+        wrong = {True: ("RUNNING", "UNHEALTHY"), False: ("DECOMMISSIONING",), None: ()}
+        found_wrong = [node for node in nodes if node.state in wrong[write.expect_out.get(node.host)]]
+        return found_wrong if is_active or write.is_last else []
+
+    # After a failover, a node that is excluded before it has registered again is shut down with its work.
+    if write.expect_out and (absent := _watch(unregistered, 2 * FAILOVER_SECONDS, 0.5)):
+        told = f"{excerpt(', '.join(absent))} has not registered again since a failover or restart"
+        return {"failed": True, "msg": f"The drain would kill work: {told}. Run again."}
+    refreshes = bool(write.expect_out) and ha_state(found, own_url) == "ACTIVE"
+    step, before = Step(found, acts=refreshes), write.exclude.content
     if write.content is not None:
         old = None if before is None else before.encode("latin-1")
         step.changes.append(FileChange(write.exclude.path, old, write.content.encode("latin-1"), Phase.STOPPED))
-    if write.expect_out:
+    if refreshes:
         # A finite timeout would apply to every other drain too.
         step.hooks = Hooks(while_stopped="yarn rmadmin -refreshNodes -g -1 -server")
     result = carry_out(run, step, options, dry_run=dry_run)
-    if dry_run or result.get("failed") or not write.expect_out:
-        return result
-
-    def astray(nodes: tuple[SeenNode, ...]) -> list[SeenNode]:
-        wrong = {True: ("RUNNING", "UNHEALTHY"), False: ("DECOMMISSIONING",), None: ()}
-        return [node for node in nodes if node.state in wrong[write.expect_out.get(node.host)]]
-
-    if left := _watch(lambda: astray(_nodes(await_cluster(run, options, found))), FAILOVER_SECONDS, 0.5):
+    if write.expect_out and not (dry_run or result.get("failed")) and (left := _watch(astray, FAILOVER_SECONDS, 0.5)):
         told = excerpt(", ".join(f"{node.host} as {node.state}" for node in left))
         fix = f"Check that {keys.EXCLUDE_PATH} is in yarn-site.xml itself, and run again."
         return result | {"failed": True, "msg": f"After the refresh the ResourceManager still has {told}. {fix}"}

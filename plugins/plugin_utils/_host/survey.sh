@@ -29,7 +29,7 @@ ancestors() {
 # listening PROCESS: its TCP addresses or, where its descriptors are closed to us, those of its owner.
 listening() {
     # shellcheck disable=SC2012
-    sockets=$(ls -l "$1/fd" | sed -n 's/.* socket:\[\([0-9]*\)\]$/\1/p' | tr '\n' ' ')
+    sockets=$(ls -l "$1/fd" | sed -n 's/.* socket:\[\([0-9]*\)\]$/\1/p; s/.* -> .*/-/p' | tr '\n' ' ')
     cat "$1/net/tcp" "$1/net/tcp6" | awk -v uid="$(awk '/^Uid:/ { print $2 }' "$1/status")" -v own=" $sockets" '
         $4 == "0A" && $8 == uid && (own == " " || index(own, " " $10 " ")) { print $2 }'
 }

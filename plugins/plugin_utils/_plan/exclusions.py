@@ -35,7 +35,7 @@ def plan_exclusions(
     """`add` has each host's deadline."""
     if not cluster.is_complete:
         raise Refusal(f"a failover reads the other exclude file, so each must be written, and {cluster.gap}")
-    writes = {}
+    writes, expected = {}, dict[str, bool]()
     for name in cluster.active_first:
         file = cluster.masters[name].exclude
         if file.obstacle:
@@ -52,13 +52,14 @@ def plan_exclusions(
         if hosts is None or not hosts >= add.keys():
             raise Refusal(f"{name}: {file.path} would not read back as it was meant; simplify it")
         differs = content.decode("latin-1") != file.content
-        expected = {}
         if name == cluster.active_first[0]:
             _refuse_side_effects(cluster, file, hosts, {*add, *remove})
             expected = {host: is_excluded(file, hosts, host) for host in (*add, *remove)}
             if not (differs or remove or any(cluster.state_of(host) in ("RUNNING", "UNHEALTHY") for host in add)):
                 expected = {}
-        writes[name] = MasterWrite(None, file, content.decode("latin-1") if differs else None, expected)
+        live = tuple(host for host in add if cluster.state_of(host) in LIVE_STATES)
+        text = content.decode("latin-1") if differs else None
+        writes[name] = MasterWrite(None, file, text, expected, live, is_last=name == cluster.active_first[-1])
     return writes
 
 

@@ -110,7 +110,11 @@ class MasterWrite:
     # The exclude file as it was read, and as it is to be.
     exclude: ExcludeFile | None = None
     content: str | None = None
-    # After a refresh from this host, whether each of these nodes must be out.
+    # Whether each of these nodes must be out after the refresh, which falls to whichever host is active by then.
     expect_out: dict[str, bool] = field(default_factory=dict)
+    # Those to go out that were registered.
+    live: tuple[str, ...] = ()
+    # The last host checks the outcome, active or not.
+    is_last: bool = False
     # Mere bookkeeping is not reported as a change.
     is_change: bool = False

@@ -248,7 +248,6 @@ def test_a_gpu_given_to_a_virtual_machine_is_not_missing(host):
     device = "sys/bus/pci/devices/0000:e1:00.0"
     host.write(f"{device}/vendor", "0x10de\n")
     host.write(f"{device}/class", "0x030200\n")
-    (host.root / device.replace("devices", "drivers/nvidia")).unlink()
     (host.root / device / "driver").symlink_to("../../drivers/vfio-pci")
 
     assert verdicts(local.gpu_facts(host)) == ["ok"] * 4

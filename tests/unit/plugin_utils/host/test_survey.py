@@ -1,11 +1,15 @@
 """Which process is the daemon, and what is learned from it."""
 
+import subprocess
+
 import pytest
 
+from plugins.action import audit_info
 from plugins.module_utils._options import OptionError
+from plugins.plugin_utils._host.survey import NODEMANAGER, survey
 from tests.lab import local
 from tests.lab.hadoop_files import DEVICES, DISCOVERY, PLUGINS, site_xml
-from tests.lab.host import TENANT_USER, YARN_USER
+from tests.lab.host import IS_ROOT, TENANT_USER, YARN_USER
 from tests.lab.look_alike import look_alike
 from tests.lab.requirements import require_root
 
@@ -136,3 +140,18 @@ def test_a_daemon_that_proc_may_hide_is_not_called_stopped(host):
 
     assert local.audit(host, local.shell_of(host, user=TENANT_USER))["nodemanager"]["running"] is None
     assert local.audit(host)["nodemanager"]["running"] is False
+
+
+def test_a_daemon_without_a_socket_does_not_get_the_ports_of_its_users_other_processes(host):
+    listener = [
+        "python3",
+        "-c",
+        "import socket; s = socket.create_server(('127.0.0.1', 0)); print(flush=True); input()",
+    ]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {"PATH": "/usr/bin:/bin"}}
+    with subprocess.Popen(listener, **pipes, **({"user": YARN_USER} if IS_ROOT else {})) as other:
+        assert other.stdout.readline()
+        with look_alike(host, YARN_USER, host.conf_dir):
+            found = survey(local.shell_of(host), NODEMANAGER, local.options_for(audit_info.ActionModule.spec, host))
+
+    assert found.choice.daemon.ports == ()
