@@ -70,7 +70,7 @@ def test_a_failed_login_and_a_wrong_ca_name_their_cause(cluster):
         "cannot read it": {"keytab": "/no/such.keytab"},
         "it has no key for nobody": {"principal": "nobody"},
         "not found in Kerberos database": {"keytab": str(stale)},
-        "SSL certificate problem": {"ca_file": other_ca},
+        "a certificate that we cannot trust": {"ca_file": other_ca},
         "self-signed certificate|unable to get local issuer": {"ca_file": None},
     }
     with ThreadPoolExecutor(2) as pool:
