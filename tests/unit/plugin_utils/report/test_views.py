@@ -55,3 +55,15 @@ def test_the_page_loads_nothing_and_a_hosts_text_makes_no_markup(page):
         tag for tag, attributes in tags if "src" in attributes or not attributes.get("href", "#").startswith("#")
     ]
     assert '<span class="name">&lt;b&gt;</span>' in page
+
+
+def test_a_large_fleets_page_lays_out_only_its_first_hosts_and_the_ailing_come_first(host):
+    well = local.audit(host)
+    host.gpus[1].values, host.gpus[1].model = ECC_FAULT, "</script><wbr>"
+    hosts = {f"gpu-{number}": well for number in range(999)} | {"gpu-999": local.audit(host.apply())}
+
+    page = render_page(fleet_report(Fleet(hosts, {}, None)))
+
+    laid_out = [attributes["id"] for tag, attributes in Tags(page).found if tag == "details"]
+    waiting = page.partition('<script type="text/plain">')[2].partition("</script>")[0]
+    assert (laid_out[:2], len(laid_out), waiting.count("<wbr>")) == (["host-999", "host-0"], 200, 1000)
