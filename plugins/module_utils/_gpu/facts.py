@@ -53,7 +53,7 @@ def _gpu_facts(judged: JudgedGpu) -> dict[str, Any]:
         "numa_node": affinity.numa_node,
         "cpu_affinity": affinity.cpus,
         "topology": dict(affinity.links),
-        "active_nvlinks": gpu.nvlinks.active if gpu.nvlinks else None,
+        "active_nvlinks": gpu.active_nvlinks,
         "verdict": judged.verdict,
         "reasons": reasons(judged.signals),
         "signals": [asdict(signal) for signal in judged.signals],

@@ -298,13 +298,13 @@ def _fabric_unhealthy(gpu: Gpu, context: Context) -> str | None:
 @signal("nvlink-inactive", DEGRADED, "See nvidia-smi nvlink -s and the kernel log; reset the linked GPUs or reboot.")
 def _nvlink_inactive(gpu: Gpu, context: Context) -> str | None:
     """Fewer active links than `gpufleet_expected_nvlinks` or, without it, than a GPU of the same model on the host."""
-    if gpu.nvlinks is None:
+    if gpu.active_nvlinks is None:
         return None
     expected = context.policy.expected_nvlinks
     # A PCIe card without a bridge has no active link, and is well.
-    if expected is None and (gpu.nvlinks.active or "SXM" in (gpu.model or "") or "HBM" in (gpu.model or "")):
-        expected = max((peer.nvlinks.active for peer in _peers(gpu, context) if peer.nvlinks), default=0)
-    return f"{gpu.nvlinks.active} of {expected} NVLinks are active" if gpu.nvlinks.active < (expected or 0) else None
+    if expected is None and (gpu.active_nvlinks or "SXM" in (gpu.model or "") or "HBM" in (gpu.model or "")):
+        expected = max((peer.active_nvlinks or 0 for peer in _peers(gpu, context)), default=0)
+    return f"{gpu.active_nvlinks} of {expected} NVLinks are active" if gpu.active_nvlinks < (expected or 0) else None
 
 
 @signal("inforom-corrupt", DEGRADED, "Ask the vendor to reflash or replace the card.")

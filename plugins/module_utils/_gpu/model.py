@@ -75,13 +75,6 @@ class Affinity:
 
 
 @dataclass(frozen=True)
-class NvLinks:
-    active: int
-    inactive: int
-    all_inactive: bool = False
-
-
-@dataclass(frozen=True)
 class Gpu:
     uuid: str | None = None
     index: int | None = None
@@ -93,7 +86,7 @@ class Gpu:
     processes: tuple[Process, ...] = ()
     mig_devices: tuple[MigDevice, ...] = ()
     affinity: Affinity | None = None
-    nvlinks: NvLinks | None = None
+    active_nvlinks: int | None = None
     # Why nvidia-smi could get no handle on it.
     handle_error: str | None = None
     # Another witness knows it, and a working nvidia-smi does not.

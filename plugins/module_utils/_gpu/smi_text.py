@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from .model import Affinity, Gpu, MigDevice, NvLinks, bus_id, check_count, integer, known
+from .model import Affinity, Gpu, MigDevice, bus_id, check_count, integer, known
 
 _ADDRESS = r"[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7]"
 _GPU_LINE = re.compile(r"GPU (\d{1,4}): (.*) \(UUID: ([^()]*)\)\s*$")
@@ -17,6 +17,7 @@ _NO_HANDLE = re.compile(
 _INFOROM = re.compile(rf"^WARNING: infoROM is corrupted at gpu ({_ADDRESS})", re.MULTILINE)
 _ANSI = re.compile(r"\x1b\[[0-9;]*m")
 _COLUMN = re.compile(r"CPU Affinity|NUMA Affinity|GPU NUMA ID|\S+")
+_INACTIVE = re.compile("<inactive>|all links are inactive", re.IGNORECASE)
 _ACTIVE_LINK = re.compile(r"\s*Link \d+: [\d.]+ GB/s")
 
 
@@ -77,7 +78,7 @@ def parse_topology(output: str) -> dict[int, Affinity]:
     return found
 
 
-def parse_nvlinks(output: str) -> dict[int, NvLinks]:
+def parse_nvlinks(output: str) -> dict[int, int]:
     """By GPU index. GPUs without NVLink, or under MIG, are left out."""
     blocks: dict[int, list[str]] = {}
     lines: list[str] = []
@@ -87,12 +88,5 @@ def parse_nvlinks(output: str) -> dict[int, NvLinks]:
             lines = blocks.setdefault(int(heading.group(1)), [])
         else:
             lines.append(line)
-    found = {
-        index: NvLinks(
-            active=sum(1 for line in block if _ACTIVE_LINK.match(line)),
-            inactive=sum("<inactive>" in line for line in block),
-            all_inactive=any("all links are inactive" in line.lower() for line in block),
-        )
-        for index, block in blocks.items()
-    }
-    return {index: links for index, links in found.items() if links != NvLinks(0, 0)}
+    active = {index: sum(1 for line in block if _ACTIVE_LINK.match(line)) for index, block in blocks.items()}
+    return {index: count for index, count in active.items() if count or _INACTIVE.search("\n".join(blocks[index]))}

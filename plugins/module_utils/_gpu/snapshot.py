@@ -190,7 +190,7 @@ def _with_details(gpus: list[Gpu], sections: Sections) -> list[Gpu]:
             replace(
                 gpu,
                 affinity=affinity,
-                nvlinks=nvlinks.get(index),
+                active_nvlinks=nvlinks.get(index),
                 inforom_corrupt=gpu.pci_bus_id in corrupt,
                 processes=processes,
             )

@@ -48,4 +48,9 @@ class Episode:
 
 
 def state_text(episode: Episode | None, last: dict[str, Any] | None) -> str:
-    return json.dumps({"format": 1, "episode": episode and asdict(episode), "last": last}, indent=1) + "\n"
+    return record_text({"episode": episode and asdict(episode), "last": last})
+
+
+def record_text(fields: dict[str, Any]) -> str:
+    """The guard and the controller must give the same bytes, or each would see a change."""
+    return json.dumps({"format": 1, **fields}, indent=1, sort_keys=True) + "\n"

@@ -18,7 +18,7 @@ from urllib.parse import urlencode
 from .._cluster import http
 from .._shell import command, excerpt
 from . import hold
-from .episode import FLEET, LOG, SETTINGS, STATE, Episode, state_text
+from .episode import FLEET, LOG, SETTINGS, STATE, Episode, record_text, state_text
 from .loan import Node, read_nodes
 from .threshold import Amounts
 
@@ -82,7 +82,7 @@ class Site:
     def learn(self, sizes: dict[str, Amounts], gone: Sequence[str]) -> None:
         nodes = {host: node for host, node in self._read(FLEET).get("nodes", {}).items() if host not in gone}
         nodes.update({host: {"name": nodes.get(host, {}).get("name"), "size": size} for host, size in sizes.items()})
-        self._write(FLEET, json.dumps({"format": 1, "nodes": nodes}, sort_keys=True) + "\n")
+        self._write(FLEET, record_text({"nodes": nodes}))
 
     def log(self, text: str) -> None:
         path = self.directory / LOG

@@ -155,8 +155,7 @@ class SafeModeHost:
         ][:_MOST_VISITS]
         # A guard that is at work has its own view, and a peer's loan may be in the totals.
         if not self.mode.episode:
-            content = json.dumps({"format": 1, **asdict(fleet)}, sort_keys=True) + "\n"
-            step.changes += self._own({files.FLEET: content.encode()})
+            step.changes += self._own({files.FLEET: files.record_text(asdict(fleet)).encode()})
 
     def _others_workers(self) -> dict[str, str]:
         """A slice keeps the nodes that the other slices have entered."""
@@ -182,7 +181,7 @@ class SafeModeHost:
         settings = Settings(self.scheduler or "", self.file, found.user.account.name, self.own_url, tuple(peers), armed)
         contents = {
             "bin/guard.pyz": guard_files.program(),
-            files.SETTINGS: (json.dumps({"format": 1, **asdict(settings)}, indent=1) + "\n").encode(),
+            files.SETTINGS: files.record_text(asdict(settings)).encode(),
         }
         # Only a running daemon tells its Java and its home.
         if found.choice.daemon or self.mode.settings is None:
@@ -281,7 +280,7 @@ class SafeModeHost:
         if armed.wait is not None and self.config.raw(_WAIT) == armed.wait:
             self._set_wait(step, armed.old_wait)
         assert self.mode.settings is not None
-        content = json.dumps({"format": 1, **asdict(replace(self.mode.settings, armed=None))}, indent=1) + "\n"
+        content = files.record_text(asdict(replace(self.mode.settings, armed=None)))
         units = dict.fromkeys(guard_files.units(self.found, self.options))
         step.changes += self._own({**units, files.SETTINGS: content.encode()}, Phase.LATE)
 

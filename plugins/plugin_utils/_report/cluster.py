@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._hadoop import keys
-from .._rules.fleet import CLUSTER_RULES, HOST_RULES, Fleet, Member
+from .._rules.cluster import CLUSTER_RULES
+from .._rules.fleet import Fleet, Member
+from .._rules.fleet_member import HOST_RULES
 from .._rules.rule import settle
 from .document import Report, build_report
 from .entries import Entry, finding_facts, findings_from

@@ -10,8 +10,9 @@ from .._hadoop.files import Absence, Place
 from .._hadoop.startup import Startup
 from .._host.resourcemanager import Master
 from . import (
+    cluster,  # noqa: F401
     executor_settings,
-    fleet,  # noqa: F401
+    fleet_member,  # noqa: F401
     gpu_health,
     hardware,
     host_setup,

@@ -2,7 +2,6 @@
 
 import pytest
 
-from plugins.module_utils._gpu.model import NvLinks
 from plugins.module_utils._gpu.smi_text import corrupt_inforoms, parse_listing, parse_nvlinks, parse_topology
 from plugins.module_utils._gpu.system import parse_driver_gpus
 from tests.lab.requirements import require_captures
@@ -44,9 +43,9 @@ def test_mig_devices_are_not_gpus():
 
 
 def test_nvlinks():
-    assert parse_nvlinks(capture("other/nvlink-s-a100-8gpu.txt")) == dict.fromkeys(range(8), NvLinks(12, 0))
-    assert parse_nvlinks(capture("other/nvlink-s-a100-all-inactive.txt")) == {6: NvLinks(0, 0, all_inactive=True)}
-    assert any(links.inactive for links in parse_nvlinks(capture("other/nvlink-s-v100-inactive-links.txt")).values())
+    assert parse_nvlinks(capture("other/nvlink-s-a100-8gpu.txt")) == dict.fromkeys(range(8), 12)
+    assert parse_nvlinks(capture("other/nvlink-s-a100-all-inactive.txt")) == {6: 0}
+    assert parse_nvlinks(capture("other/nvlink-s-v100-inactive-links.txt"))[3] == 4
     assert parse_nvlinks(capture("other/nvlink-s-h200-mig.txt") + capture("other/nvlink-s-l40s-unsupported.txt")) == {}
 
 
