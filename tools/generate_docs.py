@@ -156,8 +156,8 @@ def variables_page() -> str:
 
 <!-- {NOTICE} -->
 
-Each may be set for a host, a group or the whole run. An empty string counts as unset, and a list may be given as one
-string with commas. A task takes the same settings as options, without `gpufleet_`.
+Each may be set for a host, a group or the whole run. [Input](input.md#variables) has the forms in which they may be
+typed. A task takes the same settings as options, without `gpufleet_`.
 
 {table(("Variable", "Type", "Default", "Meaning"), rows)}"""
 

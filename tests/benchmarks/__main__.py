@@ -10,6 +10,7 @@ from . import snapshots, sweeps
 from .fleet import serving
 
 _DEADLINE, _HUNG = 20, 10
+_BRIEF_CONNECTIONS = "-C -o ControlMaster=auto -o ControlPersist=10s"
 
 
 def show(title, cost):
@@ -49,6 +50,8 @@ def hung(hosts):
 
 def growth(hosts):
     with serving(5 * hosts) as fleet:
+        # As docs/scale.md advises: each fork, and each connection that lingers, takes memory.
+        fleet.controller.environment |= {"ANSIBLE_FORKS": "8", "ANSIBLE_SSH_ARGS": _BRIEF_CONNECTIONS}
         seconds = []
         for count in (hosts // 2, 5 * hosts):
             fleet.use(count)

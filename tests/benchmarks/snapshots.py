@@ -1,6 +1,5 @@
 """The controller's own work for a large fleet, with no host: `python -m tests.benchmarks.snapshots COUNT DIRECTORY`."""
 
-import itertools
 import json
 import sys
 import time
@@ -31,7 +30,7 @@ from .measure import measure
 
 PAGE = CHECKOUT / ".build/bench"
 # One worker in so many has a failed GPU.
-_KINDS = 50
+_AILING = 50
 
 
 def main(count, show):
@@ -41,7 +40,7 @@ def main(count, show):
 
 
 def _observed(directory):
-    for number in range(_KINDS):
+    for number in range(2):
         host = make_worker(directory, f"kind-{number}")
         host.gpus[3].values = FILLER | (ECC_FAULT if number == 0 else {})
         specs = (audit_info.ActionModule.spec, _sweep.ActionModule.spec)
@@ -58,8 +57,9 @@ def _work(count, reports):
         began = time.monotonic()
 
     with scratch_directory() as directory:
-        snapshots = dict(zip((f"gpu-{n:05}" for n in range(count)), itertools.cycle(_observed(directory))))
-        lap(f"observing {_KINDS} hosts, whose snapshots are used in turn")
+        ailing, well = _observed(directory)
+        snapshots = {f"gpu-{n:05}": well if n % _AILING else ailing for n in range(count)}
+        lap("observing two hosts, whose snapshots stand for all")
         hosts = {name: entry_of(worker, options) for name, (worker, options, _) in snapshots.items()}
         report = fleet_report(Fleet(hosts, {}, None))
         lap("the audit's rules")
@@ -75,7 +75,7 @@ def _work(count, reports):
     write_files({"heal.json": json.dumps(heal_report(books, tenth, steps, {}, {}, count))}, reports)
     told = ", ".join(f"{path.name} {path.stat().st_size / 2**20:.0f} MiB" for path in write_reports(report, reports))
     lap(f"the reports in .build/bench ({told})")
-    assert report["totals"]["gpus"]["failed"] == len(steps) == -(-count // _KINDS)
+    assert report["totals"]["gpus"]["failed"] == len(steps) == -(-count // _AILING)
 
 
 if __name__ == "__main__":

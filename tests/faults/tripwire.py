@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 from tests.lab.yarn import processes
 
+from .checker import is_changing
+
 # The step that starts the first transaction.
 LAUNCH = "launch"
 # The lab, the daemons and safe mode's guard write these at any time.
@@ -38,8 +40,11 @@ class Tripwire:
 
     @contextmanager
     def _around(self, host, connection):
-        before = self._files(host)
+        before, was_changing = self._files(host), is_changing(host)
         yield
+        # A wait for a slow transaction is no step, and would shift the numbers of the later ones.
+        if was_changing and is_changing(host):
+            return
         if names := {name for name, *_ in before ^ self._files(host)}:
             with self._lock:
                 self.steps.append(f"{host.name}: {' '.join(sorted(names))}")
