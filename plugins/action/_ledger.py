@@ -4,8 +4,10 @@ from typing import Any
 
 from ..module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
 from ..plugin_utils._action import FleetAction, Result, failed
-from ..plugin_utils._apply.ledger_host import await_drains, read_master, write_master, write_metrics
+from ..plugin_utils._apply.drain_wait import await_drains
+from ..plugin_utils._apply.ledger_host import read_master, write_master
 from ..plugin_utils._host.documents import pack, unpack
+from ..plugin_utils._host.metrics import write_metrics
 from ..plugin_utils._plan.orders import MasterWrite
 
 _OWN: Spec = {

@@ -68,7 +68,7 @@ nodes:
   type: list
   elements: dict
 maximum_allocation:
-  description: The live maximum of each resource type; V(null) without O(live_maximum).
+  description: The live maximum of each resource type; V(null) without O(live_maximum), or if we may not submit.
   returned: success
   type: dict
   sample: {memory-mb: 8192, vcores: 4, yarn.io/gpu: 8}

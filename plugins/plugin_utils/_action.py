@@ -13,6 +13,7 @@ from ..module_utils._cluster.view import ClusterUnavailable
 from ..module_utils._options import OptionError, Spec
 from ..module_utils._shell import ProbeError
 from ._apply.rollout import messages
+from ._apply.step import Result as Result
 from ._hadoop.files import ConfigError
 from ._host.channel import Channel
 from ._plan.cluster_state import Refusal
@@ -21,8 +22,6 @@ from ._report.document import counted
 from ._report.terminal import Line, grouped
 from ._rules.rule import ERROR, WARNING
 from ._variables import is_unset, validated
-
-Result = dict[str, Any]
 
 _COLOURS = {ERROR: "red", WARNING: "yellow"}
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from plugins.module_utils._cluster.replies import resources
 from tests.lab import local
 from tests.lab.gpus import ECC_FAULT
 from tests.lab.hadoop_files import DEVICES
@@ -280,3 +281,20 @@ def test_nodes_that_cannot_be_fenced_as_they_are():
         finish_all(*jobs)
         play(cluster, "fence", target=automatic.name, gpus=2)
         assert (automatic.at_rm().gpus, local.nodemanager_facts(automatic)["in_force"][DEVICES]) == (3, "0:0,1:1,3:3")
+
+
+@pytest.mark.long
+def test_a_resource_with_a_unit_keeps_its_amount_when_an_override_is_put_back():
+    with running(Node(), start=False) as cluster:
+        for host in cluster.hosts.values():
+            types = {"yarn.resource-types": f"{GPU},disk", "yarn.resource-types.disk.units": "G"}
+            host.set_properties(types, "resource-types.xml")
+        node = cluster.node
+        node.set_properties({"yarn.nodemanager.resource-type.disk": "2T"}, "node-resources.xml")
+        amounts = f"memory-mb=5000Mi,vcores=5,{GPU}=4,disk=2000G"
+        cluster.start().active_rm().rmadmin("-updateNodeResource", node.at_rm().id, amounts)
+
+        play(cluster, "fence", target="gpu-01", gpus=3)
+
+        size = resources(cluster.get(f"nodes/{node.at_rm().id}")["node"]["totalResource"])
+        assert size == {"memory-mb": 5000, "vcores": 5, GPU: 3, "disk": 2000}

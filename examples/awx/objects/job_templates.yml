@@ -1,5 +1,6 @@
 ---
-# In the fields of AWX's API. Add your project, inventory and machine credential to each.
+# In the fields of AWX's API, where survey_spec goes to the template's own survey_spec/ address.
+# Add your project, inventory and machine credential to each.
 - name: GPU audit
   playbook: audit.yml
   become_enabled: true

@@ -48,7 +48,11 @@ class Access:
 
     def login(self, *, is_required: bool) -> list[str]:
         """The words to put before a command."""
-        words = ["env", f"KRB5_CONFIG={self.krb5_conf}"] if self.uses_kerberos and self.krb5_conf else []
+        words = []
+        if self.uses_kerberos and self.krb5_conf:
+            # Java does not look at the first, and hadoop-env.sh may overwrite HADOOP_OPTS.
+            for_java = f'JAVA_TOOL_OPTIONS=-Djava.security.krb5.conf="{self.krb5_conf}"'
+            words += ["env", f"KRB5_CONFIG={self.krb5_conf}", for_java]
         if self.uses_kerberos and self.keytab:
             on_failure = "false" if is_required else "true"
             words += ["sh", "-c", _LOGIN, "login", self.keytab, self.principal or "", self.host.lower(), on_failure]

@@ -83,7 +83,8 @@ def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_ma
 
     replies = [*ask("GET", [active.url], "nodes", "scheduler")]
     if live_maximum:
-        replies += ask("POST", [active.url], "apps/new-application")
+        # A site may forbid submissions over REST, and an open web server takes none under Kerberos.
+        replies += [reply for reply in ask("POST", [active.url], "apps/new-application") if reply.status != 403]
     nodes, scheduler, *application = documents = [reply.json() for reply in replies]
     for reply, document in zip(replies, documents):
         if document is None:

@@ -14,8 +14,9 @@ from ...module_utils._cluster.http import entries, text
 from .._host.channel import Channel
 from .._host.resourcemanager import ask, await_cluster
 from .._host.transaction import Hooks
+from .daemon import commands
 from .restart import node_variables, observe_situation
-from .step import Result, Step, carry_out, commands
+from .step import Result, Step, carry_out
 
 _PAUSE_SECONDS = 3
 

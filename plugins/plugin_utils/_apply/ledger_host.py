@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import posixpath
-import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -12,11 +11,12 @@ from typing import Any
 from ...module_utils._cluster.replies import LIVE_STATES
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._safe_mode.threshold import needed
-from ...module_utils._shell import ProbeError, command, excerpt, text_of
+from ...module_utils._shell import excerpt
 from .._hadoop import exclude_file, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence, ConfigError
-from .._host.channel import Channel, functions
+from .._host.addresses import ADDRESS, addresses_of
+from .._host.channel import Channel
 from .._host.ledger_store import LedgerStore, read_ledger
 from .._host.named_files import check_setting
 from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity, our_files
@@ -24,9 +24,7 @@ from .._host.safe_mode import read_safe_mode
 from .._host.survey import RESOURCEMANAGER, Survey, survey
 from .._host.transaction import FileChange, Hooks, Phase
 from .._plan.orders import ExcludeFile, MasterView, MasterWrite, SeenNode
-from .step import Result, Step, carry_out, loaded, manages_files
-
-_ADDRESS = re.compile(r"[0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F:.]*")
+from .step import Result, Step, carry_out, check_reads_its_own_files, loaded, manages_files
 
 
 def read_master(run: Channel, options: Mapping[str, Any], lock_for: str | None) -> MasterView:
@@ -100,24 +98,15 @@ def _exclude_file(
         return ExcludeFile(path, text, f"the include file {include_path} {include.value}. Mend it")
     included, obstacle = exclude_file.plain_hosts(include), None
     try:
+        check_reads_its_own_files(config)
         check_setting(found, keys.EXCLUDE_PATH, path, from_cwd=path != config.get(keys.EXCLUDE_PATH))
     except ConfigError as error:
         obstacle = error.with_fix.rstrip(".")
     if not manages_files(found, options):
         obstacle = f"{found.managed_by or 'another tool'} owns the exclude file. Decommission the node there"
-    by_address = any(_ADDRESS.fullmatch(name) for name in (*listed.hosts, *included))
-    addresses = _addresses(found, [node.host for node in nodes if node.state in LIVE_STATES]) if by_address else {}
+    by_address = any(ADDRESS.fullmatch(name) for name in (*listed.hosts, *included))
+    addresses = addresses_of(found, [node.host for node in nodes if node.state in LIVE_STATES]) if by_address else {}
     return ExcludeFile(path, text, obstacle, tuple(sorted(included)), addresses)
-
-
-def _addresses(found: Survey, hosts: list[str]) -> dict[str, str]:
-    """Hadoop also holds each node's first address against its files."""
-    look_up = """look_up() { for name; do echo "$name $(getent ahosts -- "$name" | head -n 1)"; done; }\n"""
-    names = [host for host in hosts if not _ADDRESS.fullmatch(host)]
-    reply = found.user.run(look_up + command("bounded", 60, "section", "addresses", "look_up", *names)) if names else {}
-    if names and ("addresses" not in reply or reply["addresses"].status is None):
-        raise ProbeError("the nodes' addresses, which the exclude file goes by, could not be looked up in 60 s")
-    return {words[0]: words[1] for line in text_of(reply, "addresses").splitlines() if len(words := line.split()) > 1}
 
 
 def write_master(run: Channel, options: Mapping[str, Any], write: MasterWrite, run_id: str, *, dry_run: bool) -> Result:
@@ -156,7 +145,7 @@ def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dr
         return found_wrong if is_active or write.is_last else []
 
     # After a failover, a node that is excluded before it has registered again is shut down with its work.
-    if write.expect_out and (absent := _watch(unregistered, 2 * FAILOVER_SECONDS, 0.5)):
+    if write.expect_out and (absent := _watch(unregistered, 2 * FAILOVER_SECONDS)):
         told = f"{excerpt(', '.join(absent))} has not registered again since a failover or restart"
         return {"failed": True, "msg": f"The drain would kill work: {told}. Run again."}
     refreshes = bool(write.expect_out) and ha_state(found, own_url) == "ACTIVE"
@@ -168,53 +157,15 @@ def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dr
         # A finite timeout would apply to every other drain too.
         step.hooks = Hooks(while_stopped="yarn rmadmin -refreshNodes -g -1 -server")
     result = carry_out(run, step, options, dry_run=dry_run)
-    if write.expect_out and not (dry_run or result.get("failed")) and (left := _watch(astray, FAILOVER_SECONDS, 0.5)):
+    if write.expect_out and not (dry_run or result.get("failed")) and (left := _watch(astray, FAILOVER_SECONDS)):
         told = excerpt(", ".join(f"{node.host} as {node.state}" for node in left))
         fix = f"Check that {keys.EXCLUDE_PATH} is in yarn-site.xml itself, and run again."
         return result | {"failed": True, "msg": f"After the refresh the ResourceManager still has {told}. {fix}"}
     return result
 
 
-def write_metrics(run: Channel, directory: str, files: Mapping[str, str]) -> None:
-    steps = []
-    for name, text in files.items():
-        path = f"{directory}/{name}"
-        parts = ("printf", "%s", text), ("draft_file", path, "any", "644", "0"), ("commit_file", path, "any", "put")
-        content, draft, commit = (command(*part).strip() for part in parts)
-        steps.append(f"{{ {content} | {draft} && {commit}; }} || failed=1\n{command('tidy_file', path, '0', 0)}")
-    body = f"write_metrics() {{\nfailed=0 user_uid=nobody\n{''.join(steps)}return $failed\n}}\n"
-    body += "section metrics write_metrics\n"
-    if (reply := run(functions("write") + body, private=True)["metrics"]).status != 0:
-        raise ProbeError(f"gpufleet_metrics_dir: the metrics cannot be written: {excerpt(reply.text)}")
-
-
-def await_drains(
-    run: Channel, options: Mapping[str, Any], hosts: list[str], tell: Callable[[str], None]
-) -> dict[str, int]:
-    """The containers on each of those hosts that is still draining when the time is up."""
-    found, draining, told = survey(run, RESOURCEMANAGER, options), dict[str, int](), dict[str, int]()
-
-    def look() -> list[str]:
-        nonlocal draining, told
-        nodes = await_cluster(run, options, found)["nodes"]
-        draining = {
-            n["host"]: n["containers"] or 0 for n in nodes if n["host"] in hosts and n["state"] == "DECOMMISSIONING"
-        }
-        if draining and draining != told:
-            told = draining
-            tell(
-                excerpt(
-                    "Draining: " + ", ".join(f"{host} (containers: {count})" for host, count in draining.items()), 400
-                )
-            )
-        return list(draining)
-
-    _watch(look, options["until"] - time.time(), 2)
-    return draining
-
-
-def _watch(look: Callable[[], list[Any]], seconds: float, pause: float) -> list[Any]:
+def _watch(look: Callable[[], list[Any]], seconds: float) -> list[Any]:
     deadline = time.monotonic() + seconds
     while (left := look()) and time.monotonic() < deadline:
-        time.sleep(pause)
+        time.sleep(0.5)
     return left

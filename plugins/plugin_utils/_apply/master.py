@@ -20,15 +20,15 @@ from .._plan import settings
 from .._plan.settings import Wanted
 from .._plan.site_changes import SiteChanges, differing
 from .._rules.running import changed_settings
+from .daemon import knows_gpus, may_start
 from .master_restart import plan_rm_restart, read_intent, safe_mode_hooks
 from .step import (
     Result,
     Step,
     carry_out,
-    knows_gpus,
+    check_reads_its_own_files,
     loaded,
     manages_files,
-    may_start,
     values_to_set,
     would_not_start,
 )
@@ -56,6 +56,7 @@ def configure_master(run: Channel, options: Mapping[str, Any], *, dry_run: bool)
         return carry_out(
             run, Step(found, values_to_set=values_to_set(extended, wanted), facts=facts), options, dry_run=dry_run
         )
+    check_reads_its_own_files(config)
     site = SiteChanges(found)
     site.apply(wanted)
     files = site.files()

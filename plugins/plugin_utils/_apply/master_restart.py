@@ -17,7 +17,8 @@ from .._host.resourcemanager import Master, ask, ha_state, identity
 from .._host.transaction import Hooks, Restart, intent_path
 from .._plan.guard_files import guard_command
 from .._plan.site_changes import differing
-from .step import commands, loaded, rm_variables
+from .daemon import commands, rm_variables
+from .step import loaded
 
 # Harmless, and only for an admin. Without rmadmin a hold could not be lifted.
 TRY_RMADMIN = "yarn rmadmin -refreshUserToGroupsMappings"

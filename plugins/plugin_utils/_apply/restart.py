@@ -27,7 +27,8 @@ from .._host.resourcemanager import await_cluster
 from .._host.transaction import Restart, intent_path
 from .._plan import nodemanager_restart as rules
 from .._plan.marks import identified
-from .step import Result, Step, carry_out, commands, knows_gpus, loaded, may_start, rm_variables, would_not_start
+from .daemon import commands, knows_gpus, may_start, rm_variables
+from .step import Result, Step, carry_out, loaded, would_not_start
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,16 @@ from .._plan.site_changes import SiteChanges
 from .._plan.threshold_text import parse_threshold
 from .._report.safe_mode import described
 from .master_restart import TRY_RMADMIN, plan_rm_restart, safe_mode_hooks
-from .step import Result, Step, carry_out, loaded, manages_files, own_changes, would_not_start
+from .step import (
+    Result,
+    Step,
+    carry_out,
+    check_reads_its_own_files,
+    loaded,
+    manages_files,
+    own_changes,
+    would_not_start,
+)
 
 _WAIT = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms"
 _DEFAULT_TIMEOUT = 300
@@ -95,6 +104,8 @@ class SafeModeHost:
             raise ConfigError(
                 message, "Safe mode needs the Capacity Scheduler, or the Fair Scheduler with a local file."
             )
+        if self.scheduler != hold.FAIR and self.found.version == "3.3.0":
+            raise ConfigError("the Capacity Scheduler of Hadoop 3.3.0 cannot hold applications", "It can from 3.3.1.")
         if verb != "enter" and not self.threshold:
             raise OptionError(f"{verb} needs gpufleet_safe_mode_threshold, such as {{vcores: 8, yarn.io/gpu: 3}}")
         if self.scheduler == hold.MUTABLE:
@@ -109,6 +120,8 @@ class SafeModeHost:
         if not manages_files(self.found, self.options):
             owner = self.found.managed_by or "another tool"
             raise ConfigError(f"{owner} owns the scheduler's file, where the hold goes", "Set gpufleet_manage_config.")
+        if self.scheduler == hold.CAPACITY:
+            check_reads_its_own_files(self.config)
         content = self.found.user.read_file(self.file)
         if not isinstance(content, bytes):
             raise unreadable(self.file, content)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._shell import ProbeError
-from .._hadoop import keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import DaemonFiles
 from .._hadoop.files import ConfigError, ConfigUnknown
@@ -22,6 +20,7 @@ from .._plan.settings import Wanted
 Result = dict[str, Any]
 
 _TURNS = 10
+_PROVIDER, _LOCAL = "yarn.resourcemanager.configuration.provider-class", "LocalConfigurationProvider"
 _FAILURES = {
     "refused": "Nothing was changed: {reason}",
     "stuck": "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
@@ -93,29 +92,6 @@ def own_changes(
     return changes
 
 
-def may_start(found: Survey, options: Mapping[str, Any], *, could_start: bool | None, interrupted: bool) -> bool:
-    """A daemon that someone stopped stays stopped."""
-    return could_start is False or interrupted or found.unit.get("ActiveState") == "failed" or options["start_stopped"]
-
-
-def commands(found: Survey, options: Mapping[str, Any]) -> tuple[str, str]:
-    short, unit = found.role.short, shlex.quote(found.unit.get("Id", ""))
-    stop, start = options[f"{short}_stop_command"], options[f"{short}_start_command"]
-    if not (found.runs_under_unit or (stop and start)):
-        message = f"the {found.role.title} does not run as a systemd unit"
-        raise ConfigUnknown(message, f"Set gpufleet_{short}_unit, or gpufleet_{short}_stop_command and _start_command.")
-    # systemd refuses a unit that has failed too often.
-    return stop or f"systemctl stop {unit}", start or f"systemctl reset-failed {unit}; systemctl start {unit}"
-
-
-def rm_variables(found: Survey, cluster: Mapping[str, Any] | None) -> dict[str, str]:
-    urls = [manager["url"] for manager in cluster["resourcemanagers"]] if cluster else []
-    return {
-        "rm_urls": " ".join(urls),
-        "rm_query": f"?user.name={found.user.account.name}" if found.user.account else "",
-    }
-
-
 def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: bool) -> Result:
     refused = [name for name in step.effects if not options[name.removeprefix("gpufleet_")]]
     result = {
@@ -159,9 +135,8 @@ def in_turn(run: Channel, options: Mapping[str, Any], attempt: Callable[[], Resu
     return result
 
 
-def knows_gpus(cluster: Mapping[str, Any]) -> bool:
-    amounts = [
-        *(queue["maximum_allocation"] for queue in cluster["queues"]),
-        *(node["total"] for node in cluster["nodes"]),
-    ]
-    return any(keys.GPU in (resources or {}) for resources in amounts)
+def check_reads_its_own_files(config: Configuration) -> None:
+    """For a ResourceManager."""
+    if not config.trimmed(_PROVIDER, _LOCAL).endswith(_LOCAL):
+        message = f"the ResourceManager takes its files from the store of {_PROVIDER}, so ours would not count"
+        raise ConfigUnknown(message, "Remove that setting, or make the change in the store.", config.place(_PROVIDER))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from .files import Place
 
 NAME = "container-executor.cfg"
-_SECTION = re.compile(r"\[(.*)\]", re.DOTALL)
-_BLANKS = " \t\r\n\f\v"
+SECTION = re.compile(r"\[(.*)\]", re.DOTALL)
+BLANKS = " \t\r\n\f\v"
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,10 @@ def parse_executor_cfg(path: str, content: bytes) -> ExecutorCfg:
     entries, faults, section = [], [], ""
     for number, whole in enumerate(content.decode("utf-8", "replace").split("\n"), 1):
         place, line = Place(path, number), whole.partition("#")[0]
-        if heading := _SECTION.fullmatch(whole):
+        if heading := SECTION.fullmatch(whole):
             section = heading[1]
         elif "=" in line:
-            key, value = (part.strip(_BLANKS) for part in line.split("=")[:2])
+            key, value = (part.strip(BLANKS) for part in line.split("=")[:2])
             if value:
                 entries.append(CfgEntry(section, key, value, place))
             if key.startswith("\ufeff"):
@@ -62,8 +62,8 @@ def _fault(whole: str, line: str) -> str:
         return "a byte order mark"
     if line.endswith("\r"):
         return "a Windows line end (CRLF)"
-    if line.strip(_BLANKS).startswith("["):
+    if line.strip(BLANKS).startswith("["):
         return "a section name with spaces or a comment beside it"
-    if not line.strip(_BLANKS):
+    if not line.strip(BLANKS):
         return "an indented comment" if "#" in whole else "a line of spaces"
     return "a line without ="

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-_BLANKS = " \t\r\n\f\v"
-_SECTION = re.compile(r"\[(.*)\]", re.DOTALL)
+from .executor_cfg import BLANKS, SECTION
+
 _MARKS = re.compile("^([ \t\r\f\v]*)\ufeff[\ufeff \t\r\f\v]*")
 # Up to the value, the value, and what follows it. A second = ends a value, so what comes after that is dropped too.
 _ENTRY = re.compile(r"([^=]*=[ \t]*)((?:[^#]*[^# \t])?)(.*)", re.DOTALL)
@@ -25,7 +25,7 @@ def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | Non
             unwanted = set(_find(lines, section, key))
             lines = [line for number, line in enumerate(lines) if number not in unwanted]
         else:
-            _set(lines, section, key, value.strip(_BLANKS))
+            _set(lines, section, key, value.strip(BLANKS))
     ending = "\n" if lines and (text.endswith("\n") or not text or not lines[-1]) else ""
     return ("\n".join(lines) + ending).encode("utf-8", "surrogateescape")
 
@@ -33,19 +33,19 @@ def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | Non
 def _check(section: str, key: str, value: str | None) -> None:
     if re.search("[#=\r\n\0]", value or ""):
         raise ValueError(f"the value of {key} holds #, = or a line end, which container-executor.cfg cannot express")
-    if re.search("[#=\r\n\0\ufeff]", section + key) or not key or key != key.strip(_BLANKS) or key.startswith("["):
+    if re.search("[#=\r\n\0\ufeff]", section + key) or not key or key != key.strip(BLANKS) or key.startswith("["):
         raise ValueError(f"container-executor.cfg cannot have the key {key!r} in the section {section!r}")
 
 
 def _repaired(whole: str) -> list[str]:
     whole = _MARKS.sub(r"\1", whole).rstrip("\r")
     line, mark, comment = whole.partition("#")
-    if not line or "=" in line or _SECTION.fullmatch(whole):
+    if not line or "=" in line or SECTION.fullmatch(whole):
         return [whole]
-    line = line.strip(_BLANKS)
+    line = line.strip(BLANKS)
     if not line:
         return [mark + comment]
-    if _SECTION.fullmatch(line):
+    if SECTION.fullmatch(line):
         return [mark + comment, line] if mark else [line]
     return [f"#{whole}"]
 
@@ -54,7 +54,7 @@ def _sections(lines: list[str]) -> list[str]:
     """The section that each line belongs to."""
     sections, section = [], ""
     for line in lines:
-        if heading := _SECTION.fullmatch(line):
+        if heading := SECTION.fullmatch(line):
             section = heading[1]
         sections.append(section)
     return sections
@@ -63,7 +63,7 @@ def _sections(lines: list[str]) -> list[str]:
 def _entry(line: str) -> list[str]:
     """The key and the value; nothing for any other line."""
     parts = line.partition("#")[0].split("=")
-    return [] if len(parts) < 2 or _SECTION.fullmatch(line) else [part.strip(_BLANKS) for part in parts[:2]]
+    return [] if len(parts) < 2 or SECTION.fullmatch(line) else [part.strip(BLANKS) for part in parts[:2]]
 
 
 def _find(lines: list[str], section: str, key: str) -> list[int]:
@@ -86,7 +86,7 @@ def _set(lines: list[str], section: str, key: str, value: str) -> None:
 
 
 def _add(lines: list[str], section: str, entry: str) -> None:
-    headings = [number for number, line in enumerate(lines) if _SECTION.fullmatch(line)]
+    headings = [number for number, line in enumerate(lines) if SECTION.fullmatch(line)]
     if section:
         own = [number for number, each in enumerate(_sections(lines)) if each == section]
     else:

@@ -67,7 +67,7 @@ def _is_valid_name(name: str) -> bool:
 
 
 def static_amounts(node_config: Configuration, types: list[str]) -> tuple[dict[str, int], list[Problem]]:
-    """`node_config` has node-resources.xml on top. Its values are neither trimmed nor expanded."""
+    """Each in its type's unit. `node_config` has node-resources.xml on top, whose values are read as they stand."""
     amounts, problems = {}, []
     for setting in node_config.names():
         if not setting.startswith(keys.STATIC_PREFIX):
@@ -83,7 +83,7 @@ def static_amounts(node_config: Configuration, types: list[str]) -> tuple[dict[s
         elif name not in types:
             problems.append(undeclared(node_config, name, types, f"{quoted(setting)} is set"))
         else:
-            amounts[name] = amount
+            amounts[name] = amount // UNITS.get(node_config.get(f"{keys.TYPES}.{name}.units") or "", 1)
     return amounts, problems
 
 

@@ -12,7 +12,7 @@ _ADDRESS = re.compile(r"([\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d{1,5}))?", re.ASCII)
 
 
 def scheme(config: Configuration) -> str:
-    return "https" if config.trimmed("yarn.http.policy") == "HTTPS_ONLY" else "http"
+    return "https" if config.trimmed("yarn.http.policy").upper() == "HTTPS_ONLY" else "http"
 
 
 def uses_kerberos(config: Configuration) -> bool:
@@ -45,4 +45,8 @@ def url(config: Configuration, host: str, port: int) -> str:
 def _address(config: Configuration, daemon: str, suffix: str, default_port: int) -> tuple[str, int] | None:
     setting = f"{daemon}.webapp{'.https' if scheme(config) == 'https' else ''}.address{suffix}"
     match = _ADDRESS.fullmatch(config.trimmed(setting) or config.trimmed(f"{daemon}.hostname{suffix}", ANY_ADDRESS))
-    return (match[1], int(match[2] or default_port)) if match else None
+    if match is None:
+        return None
+    bound = _ADDRESS.fullmatch(config.trimmed(f"{daemon}.bind-host"))
+    host = bound[1] if bound and match[1] == ANY_ADDRESS and not goes_by_name(config) else match[1]
+    return host, int(match[2] or default_port)

@@ -20,6 +20,7 @@ from .._hadoop.startup import Startup
 from .._hadoop.version import release_of
 from . import ledger, web
 from .access import chosen_access
+from .addresses import addresses_of
 from .channel import Run, functions
 from .survey import RESOURCEMANAGER, Survey, survey
 
@@ -62,11 +63,13 @@ def observe_master(run: Run, options: Mapping[str, Any]) -> Master:
 def own_address(found: Survey, config: Configuration) -> tuple[str, tuple[str, int]] | None:
     """This host's id among the ResourceManagers, and its web address."""
     addresses = web_addresses.resourcemanager_addresses(config).items()
-    names = {*found.host_names, *(name.partition(".")[0] for name in found.host_names if not name[:1].isdigit())}
-    own = [pair for pair in addresses if pair[0] == config.trimmed(keys.RM_ID)] or [
-        pair for pair in addresses if pair[1][0] in names
-    ]
-    return next(iter(own or (addresses if len(addresses) == 1 else ())), None)
+    names = {name.lower() for name in found.host_names}
+    names |= {name.partition(".")[0] for name in names if not name[:1].isdigit()}
+    own = [pair for pair in addresses if len(addresses) == 1 or pair[0] == config.trimmed(keys.RM_ID)]
+    own = own or [pair for pair in addresses if pair[1][0].lower() in names]
+    # Hadoop knows itself by an alias too.
+    aliases = {} if own else addresses_of(found, [host for _, (host, _) in addresses])
+    return next(iter(own or (pair for pair in addresses if aliases.get(pair[1][0]) in names)), None)
 
 
 def identity(found: Survey, config: Configuration) -> tuple[str, str]:

@@ -11,11 +11,12 @@ rm_record() {
     node_id=$(printf %s "$info" | json_value id) && [ -n "$node_id" ] && record=$(rm_get "nodes/$node_id")
 }
 
-# amount FIELD NAME: that resource in the record's usedResource or totalResource.
-amount() {
-    printf %s "$record" | sed -n "s/.*\"$1\"//p" | sed 's/"[a-z]*Resource":.*//' | tr '{' '\n' |
-        grep -F "\"name\":\"$2\"" | json_value value | grep . || echo 0
+# resource FIELD NAME: that one in the record's usedResource or totalResource.
+resource() {
+    printf %s "$record" | sed -n "s/.*\"$1\"//p" | sed 's/"[a-z]*Resource":.*//' | tr '{' '\n' | grep -F "\"name\":\"$2\""
 }
+
+amount() { resource "$@" | json_value value | grep . || echo 0; }
 
 registered() { amount totalResource "$1"; }
 
@@ -27,8 +28,8 @@ resize() {
         for override in $overrides; do
             [ "${override%=*}" != "$name" ] || [ "${override#*=}" = "$amount" ] || amount=${override#*=} differs=true
         done
-        [ "$name" != memory-mb ] || amount=${amount}Mi
-        wanted=$wanted,$name=$amount
+        # Without its unit, rmadmin would round 500 of a type in G down to 0.
+        wanted=$wanted,$name=$amount$(resource totalResource "$name" | json_value units)
     done
     ! "$differs" || yarn rmadmin -updateNodeResource "$node_id" "${wanted#,}"
 }

@@ -15,18 +15,18 @@ from .._hadoop import java, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError, Place
 from .._hadoop.xml_reader import Definition
+from .._host.resourcemanager import GLANCE_SECONDS
 
 Entry = dict[str, Any]
 
 # Anyone may register a node under any name, and a name goes into patterns, paths and ssh's arguments.
 _HOST_NAME = re.compile(r"\w[\w.-]{0,252}", re.ASCII)
 _ADDRESS_SETTINGS = ("hostname", "webapp.address", "webapp.https.address")
-_FAILOVER_SECONDS = 10
 
 
 def read_members(fetch: Fetch, urls: Sequence[str], user: str | None) -> Entry:
     """`nodes` and `resourcemanagers` by host name, and the names that were `left_out`."""
-    cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), _FAILOVER_SECONDS)
+    cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), GLANCE_SECONDS)
     # A NodeManager that changed its port is listed twice, and the live record is the one that counts.
     nodes = {node["host"]: node for node in sorted(cluster["nodes"], key=lambda node: node["state"] in LIVE_STATES)}
     managers = _managers(fetch, cluster, user)

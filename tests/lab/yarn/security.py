@@ -103,7 +103,8 @@ class Security:
         self._run("kinit", "krb5-user", *options, "-c", cache, "-k", "-t", self.tenants_keytab, "tenant")
 
     def admins_environment(self):
-        return [f"KRB5CCNAME=FILE:{self.directory}/admin.ticket"]
+        for_java = f"JAVA_TOOL_OPTIONS=-Djava.security.krb5.conf={self.krb5_conf}"
+        return [f"KRB5CCNAME=FILE:{self.directory}/admin.ticket", for_java]
 
     def admin(self, requests):
         self._run("kadmin.local", "krb5-admin-server", input=requests)

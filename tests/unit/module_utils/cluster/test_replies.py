@@ -82,3 +82,14 @@ def test_an_address_as_people_type_it(typed):
 def test_other_addresses_are_refused(typed):
     with pytest.raises(OptionError):
         base_url(typed)
+
+
+def test_a_cluster_that_takes_no_submissions_over_rest_still_gives_its_nodes(recorded):
+    names = {"info": "info", "nodes": "nodes-one", "scheduler": "scheduler-capacity-held"}
+
+    def replay(method, urls):
+        return [Reply(403) if method == "POST" else Reply(200, recorded[names[url.rpartition("/")[2]]]) for url in urls]
+
+    cluster = read_cluster(replay, ["http://rm:8088"], None, live_maximum=True)
+
+    assert (len(cluster["nodes"]), cluster["maximum_allocation"]) == (1, None)
