@@ -4,7 +4,10 @@
   hosts: "localhost,all"
   gather_facts: false
   vars:
-    __gpufleet_given: "{{ gpufleet_resourcemanager_hosts | default([], true) }}"
+    __gpufleet_typed: "{{ gpufleet_resourcemanager_hosts | default([], true) }}"
+    __gpufleet_given: >-
+      {{ __gpufleet_typed | from_yaml if __gpufleet_typed is string and __gpufleet_typed is match('\s*[-[{]')
+         else __gpufleet_typed }}
     __gpufleet_names: >-
       {{ __gpufleet_given.replace(',', ' ').split() if __gpufleet_given is string else __gpufleet_given | list }}
     __gpufleet_group: "{{ gpufleet_resourcemanagers | default('resourcemanagers', true) }}"

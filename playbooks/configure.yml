@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/check_inventory.yml
 
 - name: Plan every host, then configure the ResourceManagers
-  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers') }}"
+  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers', true) }}"
   gather_facts: false
   any_errors_fatal: true
   tasks:
@@ -28,7 +28,7 @@
         rolespec_validate: false
 
 - name: Empty the busy workers, where that was asked for
-  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers') }}"
+  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers', true) }}"
   gather_facts: false
   tasks:
     - name: Empty

@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/check_inventory.yml
 
 - name: Heal the GPU fleet
-  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers') }}"
+  hosts: "{{ gpufleet_nodemanagers | default('nodemanagers', true) }}"
   gather_facts: false
   tasks:
     - name: Heal

@@ -8,10 +8,11 @@
   tasks:
     - name: Find the NodeManagers
       ansible.builtin.assert:
-        that: query('ansible.builtin.inventory_hostnames', gpufleet_nodemanagers | default('nodemanagers')) | length > 0
+        that: >-
+          query('ansible.builtin.inventory_hostnames', gpufleet_nodemanagers | default('nodemanagers', true)) | length > 0
         quiet: true
         fail_msg: >-
-          The inventory has no host in {{ gpufleet_nodemanagers | default('nodemanagers') }}.
+          The inventory has no host in {{ gpufleet_nodemanagers | default('nodemanagers', true) }}.
           Put the workers in that group, or name yours with -e gpufleet_nodemanagers=GROUP.
       when: not gpufleet_sliced | default(false, true) | bool
 

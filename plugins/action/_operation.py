@@ -30,6 +30,10 @@ class ActionModule(FleetAction):
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         state, step = RunState(task_vars), options["step"]
         if step == "find":
+            typed = self._variable("gpufleet_target", task_vars)
+            # The play takes it as a pattern, and would pass with no host.
+            if isinstance(typed, str) and typed.lstrip().startswith(("[", "-")):
+                raise OptionError("gpufleet_target is a host pattern: give several hosts as a,b, with no brackets")
             return {"targets": self._targets(options, task_vars)}
         if step == "begin":
             in_play = set(task_vars["ansible_play_hosts_all"])

@@ -47,6 +47,9 @@ def _tidied(name: str, value: Any, option: Mapping[str, Any]) -> Any:
 def _word(name: str, value: Any, option: Mapping[str, Any]) -> Any:
     if isinstance(value, float) and name in _NAMING_GPUS:
         return _bus_id(name, value)
+    # ansible-core 2.16 would refuse 30.0.
+    if isinstance(value, float) and value.is_integer() and option.get("type") == "int":
+        return int(value)
     if not isinstance(value, str):
         return value
     return value.strip().lower() if "choices" in option else value.strip()
@@ -80,7 +83,8 @@ def _parsed(name: str, text: str, loader: type[yaml.BaseLoader | yaml.SafeLoader
 
 def _bus_id(name: str, number: float) -> str:
     """Without quotes, YAML reads 0000:34:00.0 as a number in base 60."""
-    if not 60 <= number < 10_000 * 3600:
+    # 86:00.0 and 0001:26:00.0 are the same number.
+    if not (60 <= number < 3600 or 6000 <= number < 10_000 * 3600):
         raise OptionError(f"gpufleet_{name}: {number} is no index. If it is a bus id, put it in quotes")
     whole, function = divmod(round(number * 10), 10)
     return f"{whole // 3600:04}:{whole // 60 % 60:02}:{whole % 60:02}.{function}"

@@ -228,6 +228,7 @@ class TestOneNode:
         restore(cluster)
 
     def test_bad_input_lists_what_is_known_and_changes_nothing(self, cluster):
+        assert "with no brackets" in play(cluster, "fence", status=2, target='["gpu-01"]', gpus=1)
         before = state(*cluster.hosts.values())
 
         assert cluster.node.gpus[7].uuid in fence(cluster, "8", status=2)

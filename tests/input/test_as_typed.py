@@ -66,6 +66,7 @@ def test_the_budget(typed, gpus):
     ("name", "typed", "words"),
     [
         ("gpus", "0000:00:04.0", "put it in quotes"),
+        ("gpus", "86:00.0", "put it in quotes"),
         ("force", "maybe", "not a valid boolean"),
         ("properties", "'{db.password: hunter2'", "neither YAML nor JSON$"),
         ("properties", '"a=1\\nb"', "name=value on each line"),

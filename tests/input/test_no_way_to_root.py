@@ -180,6 +180,17 @@ def test_its_file_names_one_of_roots_as_the_exclude_file(name, how, directory):
     assert_refused(exclude, host, "others than root can change")
 
 
+def test_a_file_that_its_group_may_write_names_one_of_that_files_owner(directory):
+    host = host_for(exclude, directory)
+    site, victim = host.conf_dir / "yarn-site.xml", host.write("victim", "")
+    host.set({EXCLUDE_PATH: victim})
+    for path in (site, victim):
+        os.chown(path, pwd.getpwnam("bin").pw_uid, pwd.getpwnam(YARN_USER).pw_gid)
+    site.chmod(0o664)
+
+    assert (f"{YARN_USER} could not write it" in exclude(host), victim.read_text()) == (True, "")
+
+
 def test_an_exclude_file_of_its_own_is_written_whoever_names_it(directory):
     host = host_for(exclude, directory)
     give_to_yarn(host.conf_dir / "yarn-site.xml", host.exclude_file)

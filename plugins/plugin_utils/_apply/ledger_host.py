@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from ...module_utils._cluster import http
 from ...module_utils._cluster.replies import LIVE_STATES
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._safe_mode.threshold import needed
@@ -19,7 +20,7 @@ from .._host.addresses import ADDRESS, addresses_of
 from .._host.channel import Channel
 from .._host.ledger_store import LedgerStore, read_ledger
 from .._host.named_files import check_setting
-from .._host.resourcemanager import FAILOVER_SECONDS, await_cluster, ha_state, identity, our_files
+from .._host.resourcemanager import FAILOVER_SECONDS, ask, await_cluster, ha_state, identity, our_files
 from .._host.safe_mode import read_safe_mode
 from .._host.survey import RESOURCEMANAGER, Survey, survey
 from .._host.transaction import FileChange, Hooks, Phase
@@ -130,25 +131,27 @@ def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dr
     found = survey(run, RESOURCEMANAGER, options)
     own_url = identity(found, loaded(found, None if found.missing_configuration() else found.files)[0])[1]
 
-    def nodes_now() -> tuple[tuple[SeenNode, ...], bool]:
-        """And whether this host's ResourceManager is the active one."""
-        return _nodes(await_cluster(run, options, found)), ha_state(found, own_url) == "ACTIVE"
+    def is_active() -> bool:
+        """Without an answer, it is as it was when the change was planned."""
+        state = http.text(ask(found, f"{own_url}/ws/v1/cluster/info"), "clusterInfo", "haState")
+        return write.was_active if state is None else state == "ACTIVE"
 
     def unregistered() -> list[str]:
-        nodes, is_active = nodes_now()
-        return sorted(set(write.live) - {node.host for node in nodes}) if is_active else []
+        nodes = _nodes(await_cluster(run, options, found))
+        present = {node.host for node in nodes if node.state in (*LIVE_STATES, "DECOMMISSIONED")}
+        return sorted(set(write.live) - present) if is_active() else []
 
     def astray() -> list[SeenNode]:
-        nodes, is_active = nodes_now()
+        nodes = _nodes(await_cluster(run, options, found))
         wrong = {True: ("RUNNING", "UNHEALTHY"), False: ("DECOMMISSIONING",), None: ()}
         found_wrong = [node for node in nodes if node.state in wrong[write.expect_out.get(node.host)]]
-        return found_wrong if is_active or write.is_last else []
+        return found_wrong if write.is_last or is_active() else []
 
     # After a failover, a node that is excluded before it has registered again is shut down with its work.
     if write.expect_out and (absent := _watch(unregistered, 2 * FAILOVER_SECONDS)):
         told = f"{excerpt(', '.join(absent))} has not registered again since a failover or restart"
         return {"failed": True, "msg": f"The drain would kill work: {told}. Run again."}
-    refreshes = bool(write.expect_out) and ha_state(found, own_url) == "ACTIVE"
+    refreshes = bool(write.expect_out) and is_active()
     step, before = Step(found, acts=refreshes), write.exclude.content
     if write.content is not None:
         old = None if before is None else before.encode("latin-1")

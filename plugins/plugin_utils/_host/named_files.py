@@ -14,6 +14,10 @@ lesser_user() {
     [ "$my_uid" = 0 ] || return 0
     named=$1 with_daemon=$2
     shift 2
+    # The daemon's user may be in a group that can write what a third user owns.
+    # shellcheck disable=SC2016
+    for file; do steps_to "$file"; done |
+        as_user xargs -0 sh -c 'for step; do [ ! -w "$step" ] || [ -k "$step" ] || exit 1; done' sh || with_daemon=true
     for namer in $({ for file; do who_can_replace "$file"; done; ! "$with_daemon" || echo nobody; } | sort -u); do
         [ "$namer" != nobody ] || namer=$user_uid
         # shellcheck disable=SC2016,SC2046

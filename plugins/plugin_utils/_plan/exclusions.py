@@ -59,7 +59,8 @@ def plan_exclusions(
                 expected = {}
         live = tuple(host for host in add if cluster.state_of(host) in LIVE_STATES)
         text = content.decode("latin-1") if differs else None
-        writes[name] = MasterWrite(None, file, text, expected, live, is_last=name == cluster.active_first[-1])
+        first, last = cluster.active_first[0], cluster.active_first[-1]
+        writes[name] = MasterWrite(None, file, text, expected, live, was_active=name == first, is_last=name == last)
     return writes
 
 

@@ -114,6 +114,7 @@ class MasterWrite:
     expect_out: dict[str, bool] = field(default_factory=dict)
     # Those to go out that were registered.
     live: tuple[str, ...] = ()
+    was_active: bool = False
     # The last host checks the outcome, active or not.
     is_last: bool = False
     # Mere bookkeeping is not reported as a change.
