@@ -23,6 +23,7 @@ from .._host.channel import Channel
 from .._host.holders import parse_holdings
 from .._host.nodemanager import Worker, observe_worker
 from .._host.resourcemanager import await_cluster
+from .._host.transaction import await_turn
 from .._plan.host_files import Places
 from .._plan.settings import HEALTH_SCRIPT_NAME
 from .._rules.subjects import Node
@@ -37,6 +38,11 @@ def sweep_node(run: Channel, options: Mapping[str, Any]) -> Sweep:
     policy_from(options)
     worker = observe_worker(run, options, with_gpus=True)
     sweep = sweep_of(worker, options)
+    if sweep.report.unsettled:
+        # That restart may still be at work, and a daemon in the middle of one tells nothing.
+        await_turn(run, options, options["probe_timeout"])
+        worker = observe_worker(run, options, with_gpus=True)
+        sweep = sweep_of(worker, options)
     if sweep.symptoms and sweep.policy.on_host_fault == "drain":
         # A drain erases the operator's overrides, which only the ResourceManager knows.
         with suppress(ClusterUnavailable):

@@ -83,9 +83,9 @@ class Outcome:
         return self.kind == "refused" and any(words in self.reason for words in _OVERTAKEN)
 
 
-def await_turn(run: Channel, options: Mapping[str, object]) -> None:
+def await_turn(run: Channel, options: Mapping[str, object], seconds: int | None = None) -> None:
     """Until no transaction runs on the host."""
-    seconds = _STEPS * int(str(options["restart_timeout"]))
+    seconds = seconds or _STEPS * int(str(options["restart_timeout"]))
     lock = shlex.quote(f"{options['state_dir']}/lock")
     run(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
 

@@ -1,5 +1,7 @@
 """What a sweep makes of a host, through the real probe."""
 
+import subprocess
+
 import pytest
 
 from plugins.action import _sweep
@@ -75,3 +77,20 @@ def test_a_probe_that_hangs_is_known_again_by_its_pid(worker):
 
     assert [(each.name, each.pids) for each in first.symptoms] == [(STUCK, ())]
     assert (bool(second.symptoms[0].pids), second.symptoms, third.is_readable) == (True, third.symptoms, False)
+
+
+def test_a_restart_that_is_still_at_work_is_waited_for_and_a_dead_one_is_told(worker):
+    intent = worker.write("var/lib/gpufleet/restarting-nm.json", '{"format": 1, "overrides": {}}')
+    assert sweep(worker).report.unsettled
+
+    ending = ["flock", intent.with_name("lock"), "sh", "-c", f"echo; read -r _; rm {intent}"]
+    with subprocess.Popen(ending, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as transaction:
+        transaction.stdout.readline()
+        shell = local.shell_of(worker)
+
+        def run(body):
+            if "flock" in body:
+                transaction.stdin.close()
+            return shell(body)
+
+        assert not sweep(worker, run).report.unsettled
