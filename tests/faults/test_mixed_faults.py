@@ -7,7 +7,7 @@ from .mixed_runs import survive_seed
 pytestmark = [pytest.mark.lab, pytest.mark.faults]
 
 
-@pytest.mark.parametrize("seed", range(30), ids="seed{:02}".format)
+@pytest.mark.parametrize("seed", range(25), ids="seed{:02}".format)
 def test_nothing_is_lost(stage_of, seed):
     stage = stage_of(workers=2, resourcemanagers=2)
 

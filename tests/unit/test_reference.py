@@ -40,7 +40,9 @@ def test_ansible_doc_reads_every_task(controller):
 )
 def test_ansible_doc_reads_the_other_plugins_and_every_public_role(controller, kind, names):
     qualified = [f"gpufleet.yarn.{name}" for name in names]
-    assert sorted(json.loads(controller.run("ansible-doc", "-t", kind, "--json", *qualified).stdout)) == qualified
+    output = controller.run("ansible-doc", "-t", kind, "--json", *qualified).stdout
+    # ansible-core 2.22 first warns of a collection of its own.
+    assert sorted(json.loads(output[output.index("{\n") :])) == qualified
     assert {path.name for path in (ROOT / "roles").glob("[!_]*")} == set(ROLES)
 
 
