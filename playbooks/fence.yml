@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: plays/check_target.yml
 
 - name: Fence GPUs
-  hosts: "{{ gpufleet_target }}"
+  hosts: "{{ gpufleet_target | default('!all', true) }}"
   gather_facts: false
   tasks:
     - name: Fence GPUs

@@ -11,7 +11,7 @@
 
     - name: Query the GPUs
       ansible.builtin.command: "{{ gpufleet_nvidia_smi }} -q -x"
-      register: query
+      register: gpus
       changed_when: false
 
     - name: Read Hadoop's files
