@@ -154,6 +154,14 @@ def _leftovers(stage):
         if is_changing(host):
             yield f"{host.name}: its lock is held"
         for disk in stage.disks(host.name):
-            yield from (f"{path} is left" for pattern in _LEFTOVERS for path in disk.rglob(pattern))
+            paths = (path for pattern in _LEFTOVERS for path in disk.rglob(pattern))
+            yield from (f"{path} is left" for path in paths if not _is_ended_lease(path))
     if claims := stage.claims() - stage.dead_runs:
         yield f"the claims of {sorted(claims)} are left"
+
+
+def _is_ended_lease(path):
+    """It binds nobody, and a heal that has nothing to write does not come by to remove it."""
+    with suppress(FileNotFoundError):
+        return path.name == "ledger.lease" and path.read_text().endswith(" 0\n")
+    return True
