@@ -12,6 +12,7 @@ from .._shell import excerpt
 from .access import LOGIN_FAILED, Access
 
 SECONDS = 10
+ANY_LIVE_APP = {"states": "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING", "limit": "1"}
 _TRAILER = re.compile(r"\ngpufleet-http (\d{3}) (\S*)\n")
 _LOGIN_TROUBLE = re.compile(rf"^(?:{LOGIN_FAILED}|\* gss_init_sec_context\(\) failed: )(.*)", re.MULTILINE)
 # A CA of the right name and another key fails in the handshake, at the signature.

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from .._cluster.http import entries, text
 from .._xml_edit import Element, Markup, XmlFile
 
 CAPACITY, FAIR, MUTABLE = "capacity", "fair", "mutable"
@@ -31,6 +34,13 @@ def without_hold(content: bytes) -> bytes:
     while element := _ours(file):
         file = file.without(element)
     return file.content
+
+
+def limit_in_store(scheduler_conf: Any) -> str | None:
+    """The mutable store has no room for an element of ours, so there the hold is the limit itself."""
+    return text(
+        next((each for each in entries(scheduler_conf, "property") if text(each, "name") == KEY), None), "value"
+    )
 
 
 def _ours(file: XmlFile) -> Element | None:

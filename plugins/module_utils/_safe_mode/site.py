@@ -129,12 +129,7 @@ class Site:
         return bool(self._shell("daemon_pids").stdout.strip())
 
     def has_applications_from_before(self, view: View, milliseconds: int) -> bool:
-        query = {
-            "states": "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING",
-            "startedTimeEnd": str(milliseconds),
-            "limit": "1",
-        }
-        reply = self._ask("GET", [f"{view.url}/apps"], **query)[0].json()
+        reply = self._ask("GET", [f"{view.url}/apps"], startedTimeEnd=str(milliseconds), **http.ANY_LIVE_APP)[0].json()
         return reply is None or bool(http.entries(reply, "apps", "app"))
 
     def resize(self, node: Node, amounts: Amounts) -> None:
@@ -171,8 +166,7 @@ class Site:
         reply = self._ask("GET", [f"{view.url}/scheduler-conf"])[0]
         if reply.json() is None:
             raise Trouble(f"the scheduler's store {reply.trouble}")
-        found = (each for each in http.entries(reply.json(), "property") if http.text(each, "name") == hold.KEY)
-        return http.text(next(found, None), "value")
+        return hold.limit_in_store(reply.json())
 
     def store_limit(self, view: View, limit: str | None) -> None:
         entry = {"key": hold.KEY, **({} if limit is None else {"value": limit})}

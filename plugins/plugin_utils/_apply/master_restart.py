@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from ...module_utils._cluster.http import entries
+from ...module_utils._cluster.http import ANY_LIVE_APP, entries
 from ...module_utils._safe_mode.episode import Episode
 from ...module_utils._shell import command
 from .._hadoop import keys
@@ -92,12 +92,7 @@ def _obstacle(master: Master, cluster: Mapping[str, Any] | None, preserves_work:
         )
     if preserves_work:
         return None
-    live = ask(
-        master.survey,
-        f"{cluster['active']}/ws/v1/cluster/apps",
-        states="NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING",
-        limit="1",
-    )
+    live = ask(master.survey, f"{cluster['active']}/ws/v1/cluster/apps", **ANY_LIVE_APP)
     if live is None or entries(live, "apps", "app"):
         return "a restart would kill the applications, without work-preserving recovery; run again when none runs"
     return None

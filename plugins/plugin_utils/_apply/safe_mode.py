@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
-from ...module_utils._cluster.http import entries, text
+from ...module_utils._cluster.http import ANY_LIVE_APP, entries
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._options import OptionError
 from ...module_utils._safe_mode import episode as files
@@ -226,9 +226,7 @@ class SafeModeHost:
         reply = ask(self.found, f"{self.active_url}/ws/v1/cluster/scheduler-conf")
         if reply is None:
             raise ProbeError("the scheduler's store cannot be read; the daemon's user must be one of YARN's admins")
-        return text(
-            next((each for each in entries(reply, "property") if text(each, "name") == hold.KEY), None), "value"
-        )
+        return hold.limit_in_store(reply)
 
     def _enter(self, step: Step, before: Mapping[str, Any]) -> None:
         if self.mode.is_on and self.mode.has_guard:
@@ -240,9 +238,7 @@ class SafeModeHost:
         episode = self._episode(ENTER, before)
         step.facts["old_limit"] = episode.old_limit
         self._call(step, "begin", json.dumps(asdict(episode)))
-        apps = self.state == "ACTIVE" and ask(
-            self.found, f"{self.own_url}/ws/v1/cluster/apps", states="SUBMITTED,ACCEPTED,RUNNING", limit="1"
-        )
+        apps = self.state == "ACTIVE" and ask(self.found, f"{self.own_url}/ws/v1/cluster/apps", **ANY_LIVE_APP)
         if entries(apps, "apps", "app"):
             step.warnings.append(
                 "the hold does not bind the applications that are here already, so nothing is lent until they end or "
