@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -195,6 +197,20 @@ class TestWithoutItsGpuNode:
         job.release().wait()
         until(lambda: self.lent(cluster) == 4, "the loan", cluster)
         safe_mode(cluster, "leave")
+
+    def test_a_slice_whose_plan_another_has_just_carried_out_does_nothing(self, cluster):
+        directory = cluster.rm.state_dir
+
+        def repeat(*arguments):
+            before = (directory / "safe-mode-state.json").read_text(), log(cluster.rm)
+            subprocess.run([sys.executable, directory / "bin/guard.pyz", directory, *arguments], check=True)
+            assert ((directory / "safe-mode-state.json").read_text(), log(cluster.rm)) == before
+
+        safe_mode(cluster, "enter", threshold="gpus=1")
+        until(lambda: "lent yarn.io/gpu" in log(cluster.rm), "the loan", cluster)
+        repeat("begin", json.dumps({"cause": "enter", "threshold": [], "timeout": 60}))
+        safe_mode(cluster, "leave")
+        repeat("leave", "another slice has left it")
 
     @pytest.mark.parametrize("moment", ["before", "after"])
     @pytest.mark.parametrize("call", [1, 2, 3, 4], ids=["hold", "lend", "take-back", "release"])

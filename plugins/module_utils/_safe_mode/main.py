@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from typing import Sequence
 
-from .episode import START, Episode
+from .episode import ENTER, START, Episode
 from .guard import Guard
 from .hold import MUTABLE
 from .site import Site, Trouble
@@ -96,6 +96,11 @@ def _begin(site: Site, episode: Episode) -> None:
     _detach(guard)
 
 
+def _is_entered_already(site: Site, new: Episode | None) -> bool:
+    """Another run may have done so since this one's plan was made."""
+    return bool(new and new.cause == ENTER and (old := site.episode()) and not old.is_released)
+
+
 def _hook(site: Site) -> None:
     """Before each start of the ResourceManager, and again if systemd finds the guard killed."""
     armed, old = site.settings.get("armed"), site.episode()
@@ -115,7 +120,11 @@ def _hook(site: Site) -> None:
 
 
 def _leave(site: Site, reason: str) -> None:
-    episode = site.episode() or Episode(START, [], 0)
+    old = site.episode()
+    if not old and (site.scheduler == MUTABLE or not site.file_has_hold()):
+        # Another run has left since this one's plan was made.
+        return
+    episode = old or Episode(START, [], 0)
     episode.leaving, episode.guard_pid = reason, os.getpid()
     guard = Guard(site, episode)
     if not guard.release(_LEAVE_SECONDS):
@@ -128,10 +137,11 @@ def main(arguments: Sequence[str]) -> int:
     state_dir, verb, *rest = arguments
     try:
         site = Site(state_dir)
-        if not _lock(site, supersede=verb != "hook"):
+        new = Episode.of(json.loads(rest[0])) if verb == "begin" else None
+        if not _lock(site, supersede=verb != "hook" and not _is_entered_already(site, new)):
             return 0
-        if verb == "begin":
-            _begin(site, Episode.of(json.loads(rest[0])))
+        if new:
+            _begin(site, new)
         elif verb == "hook":
             _hook(site)
         else:
