@@ -74,7 +74,7 @@ def test_heal_fences_and_an_operator_restores(cluster, slices):
     assert offered(cluster) == [4, 4, 4]
 
 
-def test_the_breaker_trips_across_slices(cluster):
+def test_the_breaker_trips_and_is_reset_across_slices(cluster):
     (cluster.hosts["rm1"].state_dir / "ledger.json").unlink(missing_ok=True)
     break_gpus(cluster.nodemanagers)
 
@@ -86,13 +86,14 @@ def test_the_breaker_trips_across_slices(cluster):
     assert [job.status == "failed" for job in jobs] == tripped
     assert "2 of 3 GPU nodes" in ledger(cluster.hosts["rm1"])["heal"]["tripped"]["reason"]
 
+    break_gpus(cluster.nodemanagers, {})
+    artifacts(run_job(cluster, "resume_heal", 3))
+    assert "tripped" not in ledger(cluster.hosts["rm1"])["heal"]
+
 
 @pytest.mark.long
 def test_slices_take_turns_on_the_resourcemanager(cluster):
-    break_gpus(cluster.nodemanagers, {})
     master = cluster.hosts["rm1"]
-    artifacts(run_job(cluster, "resume_heal", 3))
-    assert "tripped" not in ledger(master)["heal"]
     starts = master.log_file.read_text().count("Launching resourcemanager")
 
     found = artifacts(run_job(cluster, "configure", 3, rm_properties={"yarn.resourcemanager.am.max-attempts": 3}))

@@ -126,6 +126,8 @@ class TestWithoutItsGpuNode:
     @pytest.fixture(autouse=True)
     def leaves_nothing_behind(self, cluster):
         before = hadoop_files(cluster.rm)
+        # The tests wait for lines that an earlier one has written too.
+        (cluster.rm.state_dir / "safe-mode.log").unlink(missing_ok=True)
         yield
         assert (hadoop_files(cluster.rm), self.limit(cluster), self.lent(cluster)) == (before, 7, 0), log(cluster.rm)
 
