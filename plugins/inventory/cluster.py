@@ -212,7 +212,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         """In the order of precedence that a play will have."""
         host = self.inventory.get_host(name)
         # Not strictly: an expression may need the sweep's own result.
-        self._set_composite_vars(self.get_option("compose"), host.get_vars(), name, strict=False)
+        self._add_composed(name, host.get_vars(), strict=False)
         parents = sort_groups({self.inventory.groups["all"], *host.get_groups()})
         variables = {
             **get_group_vars(parents),
@@ -235,11 +235,19 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
             # Before ansible-core 2.19, braces in a node's text would otherwise run on the controller.
             self.inventory.set_variable(name, key, wrap_var(value))
 
+    def _add_composed(self, name: str, variables: Mapping[str, Any], strict: bool) -> None:
+        for key, value in (self.get_option("compose") or {}).items():
+            if isinstance(value, str):
+                self._set_composite_vars({key: value}, variables, name, strict=strict)
+            else:
+                # From ansible-core 2.19 an unquoted 8 or true is no expression, and would be dropped in silence.
+                self.inventory.set_variable(name, key, value)
+
     def _construct(self, members: Mapping[str, Any]) -> None:
         option, strict = self.get_option, self.get_option("strict")
         for name in members["nodes"] | members["resourcemanagers"]:
             variables = self.inventory.get_host(name).get_vars()
-            self._set_composite_vars(option("compose"), variables, name, strict=strict)
+            self._add_composed(name, variables, strict=strict)
             self._add_host_to_composed_groups(option("groups"), variables, name, strict=strict)
             self._add_host_to_keyed_groups(option("keyed_groups"), variables, name, strict=strict)
         # A slice of an AWX job keeps the inventory's own variables, but not every host.

@@ -59,14 +59,15 @@ def test_an_address_is_enough_for_the_graph_and_the_audit(cluster):
     assert [host["reachable"] for host in report["hosts"].values()] == [True, False]
 
 
-@pytest.mark.parametrize("transport", ["paramiko", "ssh"])
-def test_the_sweep_groups_by_gpu_and_keeps_an_unreachable_node(cluster, transport):
+@pytest.mark.parametrize(("transport", "expected"), [("paramiko", 5), ("ssh", "5")])
+def test_the_sweep_groups_by_gpu_and_keeps_an_unreachable_node(cluster, transport, expected):
     node = cluster.node
     node.gpus[1].values = ECC_FAULT
     node.apply()
     constructed = {
-        "compose": {"gpufleet_expected_gpus": "5", "gpus": "gpufleet_gpu.gpus | length"},
-        "groups": {"large": "gpus > 2"},
+        "compose": {"gpufleet_expected_gpus": expected, "gpus": "gpufleet_gpu.gpus | length", "is_ours": True},
+        # Before ansible-core 2.19 a composed number is text.
+        "groups": {"large": "is_ours and gpus | int > 2"},
         "keyed_groups": [{"key": "gpufleet_node.total['yarn.io/gpu'] | string", "prefix": "offers"}],
     }
 
