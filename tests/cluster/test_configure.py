@@ -355,6 +355,7 @@ def test_after_a_reboot_systemd_lists_the_renumbered_cards_and_the_sites_health_
         )
 
 
+@pytest.mark.long
 def test_the_molecule_scenario(controller):
     require_program("mvn", "maven")
     process = controller.run("env", "-C", CHECKOUT, "molecule", "test", "--scenario-name", "configure", timeout=900)

@@ -1,4 +1,4 @@
-"""One story on each Hadoop version. `make test` runs it on 3.4.2, `make test-all` on all three."""
+"""One story on each Hadoop version, for `make test-all`."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from tests.lab.local import finding_of
 from tests.lab.operating import VERSIONS
 from tests.lab.yarn import Cluster, Node
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.long]
 
 
 @pytest.mark.parametrize("version", VERSIONS)
