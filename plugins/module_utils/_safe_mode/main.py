@@ -101,6 +101,10 @@ def _is_entered_already(site: Site, new: Episode | None) -> bool:
     return bool(new and new.cause == ENTER and (old := site.episode()) and not old.is_released)
 
 
+def _is_held_in_file(site: Site) -> bool:
+    return site.scheduler != MUTABLE and site.file_has_hold()
+
+
 def _hook(site: Site) -> None:
     """Before each start of the ResourceManager, and again if systemd finds the guard killed."""
     armed, old = site.settings.get("armed"), site.episode()
@@ -115,13 +119,13 @@ def _hook(site: Site) -> None:
         )
     elif old:
         _detach(Guard(site, old))
-    elif site.scheduler != MUTABLE and site.file_has_hold() and not site.is_running():
+    elif _is_held_in_file(site) and not site.is_running():
         site.set_file_hold(is_on=False)
 
 
 def _leave(site: Site, reason: str) -> None:
     old = site.episode()
-    if not old and (site.scheduler == MUTABLE or not site.file_has_hold()):
+    if not old and not _is_held_in_file(site):
         # Another run has left since this one's plan was made.
         return
     episode = old or Episode(START, [], 0)
