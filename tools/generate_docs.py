@@ -14,8 +14,8 @@ import yaml
 from plugins.module_utils._gpu.gpu_signals import GPU_SIGNALS
 from plugins.module_utils._gpu.host_signals import HOST_SIGNALS
 from plugins.module_utils._gpu.xids import OTHER_XID, XID_RULES
-from plugins.plugin_utils._rules import audit  # noqa: F401
-from plugins.plugin_utils._rules.rule import CLUSTER, FILES, HOST, RULES, SEVERITIES
+from plugins.plugin_utils._audit.rules import audit  # noqa: F401
+from plugins.plugin_utils._audit.rules.rule import CLUSTER, FILES, HOST, RULES, SEVERITIES
 
 from .module_docs import ROOT, TASKS, documented_options
 

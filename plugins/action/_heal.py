@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._options import BUDGET, REPORT_DIR, REQUEST, SLICED, Spec
-from ..plugin_utils._action import FleetAction, Result, failed
-from ..plugin_utils._apply.heal import Healing, flip_switch
-from ..plugin_utils._apply.run_state import RunState
-from ..plugin_utils._host.documents import pack
-from ..plugin_utils._report import heal
-from ..plugin_utils._report.artifact import of_heal, published
-from ..plugin_utils._report.files import write_files
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._audit.files import write_files
+from ..plugin_utils._heal import report as heal
+from ..plugin_utils._heal.report import of_heal
+from ..plugin_utils._heal.run import Healing, flip_switch
+from ..plugin_utils._out_of_service.run_state import RunState
+from ..plugin_utils._output.artifact import published
+from ..plugin_utils._output.results import Result, failed
+from ..plugin_utils._records.documents import pack
 
 _OWN: Spec = {
     "step": {"type": "str", "choices": ["preview", "claim", "settle", "report", "switch"], "required": True},

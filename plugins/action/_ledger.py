@@ -3,12 +3,13 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
-from ..plugin_utils._action import FleetAction, Result, failed
-from ..plugin_utils._apply.drain_wait import await_drains
-from ..plugin_utils._apply.ledger_host import read_master, write_master
-from ..plugin_utils._host.documents import pack, unpack
-from ..plugin_utils._host.metrics import write_metrics
-from ..plugin_utils._plan.orders import MasterWrite
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._heal.metrics_files import write_metrics
+from ..plugin_utils._ledger.cluster_state import MasterWrite
+from ..plugin_utils._ledger.resourcemanager_host import read_master, write_master
+from ..plugin_utils._out_of_service.drain_wait import await_drains
+from ..plugin_utils._output.results import Result, failed
+from ..plugin_utils._records.documents import pack, unpack
 
 _OWN: Spec = {
     "step": {"type": "str", "choices": ["read", "lock", "write", "wait", "metrics"], "required": True},

@@ -4,13 +4,12 @@ from typing import Any
 
 from ..module_utils._options import BUDGET, REQUEST, SLICED, OptionError, Spec
 from ..module_utils._shell import excerpt
-from ..plugin_utils._action import FleetAction, Result, failed
-from ..plugin_utils._apply import operation
-from ..plugin_utils._apply.run_state import RunState
-from ..plugin_utils._report.artifact import of_changes, published
-from ..plugin_utils._report.document import counted
-from ..plugin_utils._report.terminal import grouped
-from ..plugin_utils._rules.rule import WARNING
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._out_of_service import operation
+from ..plugin_utils._out_of_service.run_state import RunState
+from ..plugin_utils._output.artifact import of_changes, published
+from ..plugin_utils._output.lines import WARNING, counted, grouped
+from ..plugin_utils._output.results import Result, failed
 
 _STEPS = ["find", "begin", "claim", "settle", "end", "begin_configure", "readmit", "empty", "configured"]
 _OWN: Spec = {"step": {"type": "str", "choices": _STEPS, "required": True}, "action": {"type": "str"}}

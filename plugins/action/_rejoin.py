@@ -6,7 +6,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible.plugins.action.add_host import ActionModule as AddHost
 
 from ..module_utils._options import Spec
-from ..plugin_utils._action import Result, failed
+from ..plugin_utils._output.results import Result, failed
 
 
 class ActionModule(AddHost):

@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import MANAGE_CONFIG, NM_RESTART, Spec
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._apply.sweep import sweep_node
-from ..plugin_utils._host.documents import pack
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._heal.observe import sweep_node
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._records.documents import pack
 
 _POLICY: Spec = {
     "heal_enabled": {"type": "bool", "default": False},

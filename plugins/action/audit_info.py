@@ -16,9 +16,10 @@ from ..module_utils._options import (
     RULES,
     VERSION,
 )
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._host.documents import pack
-from ..plugin_utils._report.entries import audit_worker
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._audit.entries import audit_worker
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._records.documents import pack
 
 
 class ActionModule(FleetAction):

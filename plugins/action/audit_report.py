@@ -6,12 +6,14 @@ from typing import Any
 from ansible.errors import AnsibleActionFail
 
 from ..module_utils._options import FAIL_ON, REPORT_DIR, RM_URL, SLICED, Spec
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._report.artifact import of_audit, published
-from ..plugin_utils._report.cluster import fleet_report
-from ..plugin_utils._report.files import write_reports
-from ..plugin_utils._report.results import collect_fleet
-from ..plugin_utils._report.terminal import summary
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._audit.cluster import fleet_report
+from ..plugin_utils._audit.document import of_audit
+from ..plugin_utils._audit.files import write_reports
+from ..plugin_utils._audit.results import collect_fleet
+from ..plugin_utils._audit.terminal import summary
+from ..plugin_utils._output.artifact import published
+from ..plugin_utils._output.results import Result
 
 _OWN: Spec = {
     "registered_as": {"type": "str", "required": True},

@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import ACCESS, COMPACT, DAEMON, HOST, RESOURCEMANAGER, RM_URL, RULES, STATE_DIR, VERSION
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._host.documents import pack
-from ..plugin_utils._report.master_entries import audit_master
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._audit.resourcemanager_entries import audit_master
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._records.documents import pack
 
 
 class ActionModule(FleetAction):

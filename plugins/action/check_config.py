@@ -4,9 +4,10 @@ from collections import Counter
 from typing import Any
 
 from ..module_utils._options import FAIL_ON, ISOLATION, RULES, VERSION, Spec
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._report.directory_check import check_directory
-from ..plugin_utils._report.terminal import directory_summary
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._audit.directory_check import check_directory
+from ..plugin_utils._audit.terminal import directory_summary
+from ..plugin_utils._output.results import Result
 
 _OWN: Spec = {
     "config_dir": {"type": "path", "required": True},

@@ -3,8 +3,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import ACCESS, DAEMON, HOST, RESOURCEMANAGER, RM_URL, Spec
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._host.resourcemanager import ask_cluster
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._observe.resourcemanager import ask_cluster
+from ..plugin_utils._output.results import Result
 
 _OWN: Spec = {"live_maximum": {"type": "bool", "default": True}}
 

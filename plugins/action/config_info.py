@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import DAEMON, HOST, NM_UNIT, Spec
-from ..plugin_utils._action import FleetAction, Result
+from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._hadoop.daemon_files import SITE_FILES
-from ..plugin_utils._host.config_files import read_configuration
+from ..plugin_utils._observe.config_files import read_configuration
+from ..plugin_utils._output.results import Result
 
 _OWN: Spec = {
     "files": {"type": "list", "elements": "str", "default": list(SITE_FILES)},

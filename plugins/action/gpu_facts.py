@@ -3,7 +3,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._gpu.gather import SPEC, gather_gpu_facts
-from ..plugin_utils._action import FleetAction, Result
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._output.results import Result
 
 
 class ActionModule(FleetAction):

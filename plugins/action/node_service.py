@@ -3,11 +3,12 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import DRIVER_WAIT, MANAGE_CONFIG, NM_RESTART, REQUEST, OptionError, Spec
-from ..plugin_utils._action import ChangingAction, Result
-from ..plugin_utils._apply.drain_end import end_drain
-from ..plugin_utils._apply.run_state import who
-from ..plugin_utils._apply.service import service_node
-from ..plugin_utils._apply.step import in_turn
+from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._out_of_service.apply import service_node
+from ..plugin_utils._out_of_service.drain import end_drain
+from ..plugin_utils._out_of_service.run_state import who
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._transaction.host_plan import in_turn
 
 _OWN: Spec = {
     "action": {

@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import CONFIGURE, DRIVER_WAIT, ISOLATION, NM_RESTART, Spec
-from ..plugin_utils._action import ChangingAction, Result
-from ..plugin_utils._apply.step import in_turn
-from ..plugin_utils._apply.worker import configure_worker
+from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._configure.worker import configure_worker
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._transaction.host_plan import in_turn
 
 _OWN: Spec = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},

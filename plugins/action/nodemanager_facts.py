@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import ACCESS, DAEMON, HOST, NM_UNIT, NODEMANAGER, NVIDIA_SMI, VERSION
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._host.nodemanager import observe_worker
-from ..plugin_utils._report.entries import nodemanager_facts
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._audit.entries import nodemanager_facts
+from ..plugin_utils._observe.nodemanager import observe_worker
+from ..plugin_utils._output.results import Result
 
 
 class ActionModule(FleetAction):

@@ -3,9 +3,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..module_utils._options import CONFIGURE, RM_RESTART, Spec
-from ..plugin_utils._action import ChangingAction, Result
-from ..plugin_utils._apply.master import configure_master
-from ..plugin_utils._apply.step import in_turn
+from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._configure.resourcemanager import configure_master
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._transaction.host_plan import in_turn
 
 _OWN: Spec = {
     "largest_node": {"type": "int"},

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._options import OptionError, Spec
-from ..plugin_utils._action import FleetAction, Result
-from ..plugin_utils._apply.rollout import plan_rollout
+from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._configure.rollout import plan_rollout
+from ..plugin_utils._output.results import Result
 
 _OWN: Spec = {
     "registered_as": {"type": "str", "required": True},

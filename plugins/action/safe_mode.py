@@ -4,12 +4,13 @@ import time
 from typing import Any
 
 from ..module_utils._options import MANAGE_CONFIG, RM_RESTART, SLICED, OptionError, Spec
-from ..plugin_utils._action import ChangingAction, Result
-from ..plugin_utils._apply.run_state import RunState, report_in, who
-from ..plugin_utils._apply.safe_mode import await_safe_mode, change_safe_mode
-from ..plugin_utils._apply.step import in_turn
-from ..plugin_utils._report.safe_mode import described
-from ..plugin_utils._report.terminal import grouped
+from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._out_of_service.run_state import RunState, report_in, who
+from ..plugin_utils._output.lines import grouped
+from ..plugin_utils._output.results import Result
+from ..plugin_utils._output.safe_mode_text import described
+from ..plugin_utils._safe_mode.verbs import await_safe_mode, change_safe_mode
+from ..plugin_utils._transaction.host_plan import in_turn
 
 _OWN: Spec = {
     "safe_mode": {

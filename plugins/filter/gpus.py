@@ -15,8 +15,8 @@ from ..module_utils._gpu.model import FAILED
 from ..module_utils._gpu.snapshot import read_snapshot
 from ..module_utils._options import HEALTH, OptionError
 from ..module_utils._shell import Section
+from ..plugin_utils._ansible.variables import validated
 from ..plugin_utils._hadoop.device_list import Device
-from ..plugin_utils._variables import validated
 
 
 def smi_facts(xml: str, **options: Any) -> Any:

@@ -7,20 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from plugins.action import _sweep, audit_info
-from plugins.plugin_utils._apply.sweep import sweep_of
+from plugins.plugin_utils._audit.cluster import fleet_report
+from plugins.plugin_utils._audit.entries import entry_of
+from plugins.plugin_utils._audit.files import write_files, write_reports
+from plugins.plugin_utils._audit.rules.fleet import Fleet
+from plugins.plugin_utils._audit.terminal import summary
+from plugins.plugin_utils._heal.observe import sweep_of
 from plugins.plugin_utils._heal.planner import Guards, plan_heal
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.nodemanager import observe_worker
-from plugins.plugin_utils._plan.books import Books, Run
-from plugins.plugin_utils._plan.budget import Share
-from plugins.plugin_utils._plan.cluster_state import ClusterState
-from plugins.plugin_utils._plan.orders import ExcludeFile, MasterView, SeenNode
-from plugins.plugin_utils._report.cluster import fleet_report
-from plugins.plugin_utils._report.entries import entry_of
-from plugins.plugin_utils._report.files import write_files, write_reports
-from plugins.plugin_utils._report.heal import heal_report
-from plugins.plugin_utils._report.terminal import summary
-from plugins.plugin_utils._rules.fleet import Fleet
+from plugins.plugin_utils._heal.report import heal_report
+from plugins.plugin_utils._ledger.budget import Share
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, MasterView, SeenNode
+from plugins.plugin_utils._ledger.draft import Books, Run
+from plugins.plugin_utils._observe.nodemanager import observe_worker
+from plugins.plugin_utils._records.ledger import Ledger
 from tests.lab import local
 from tests.lab.controller import CHECKOUT, scratch_directory
 from tests.lab.gpus import ECC_FAULT

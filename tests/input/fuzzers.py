@@ -26,9 +26,9 @@ from plugins.plugin_utils._hadoop.resourcemanager_start import predict_rm_start
 from plugins.plugin_utils._hadoop.site_editor import SiteEditor
 from plugins.plugin_utils._hadoop.version import SUPPORTED
 from plugins.plugin_utils._hadoop.xml_reader import XmlReader
-from plugins.plugin_utils._host.documents import pack, read_as, unpack
-from plugins.plugin_utils._plan.budget import Share
-from plugins.plugin_utils._plan.threshold_text import parse_threshold
+from plugins.plugin_utils._ledger.budget import Share
+from plugins.plugin_utils._records.documents import pack, read_as, unpack
+from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 from tests.input import samples
 from tests.input.samples import SITE
 from tests.lab import local

@@ -11,10 +11,10 @@ from plugins.plugin_utils._hadoop.executor_cfg import parse_executor_cfg
 from plugins.plugin_utils._hadoop.executor_cfg_edit import edit_executor_cfg
 from plugins.plugin_utils._hadoop.resourcemanager_start import predict_rm_start
 from plugins.plugin_utils._hadoop.site_editor import SiteEditor
-from plugins.plugin_utils._host.documents import read_as
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.transaction import FileChange, Phase
-from plugins.plugin_utils._plan.diff import diffs
+from plugins.plugin_utils._records.documents import read_as
+from plugins.plugin_utils._records.ledger import Ledger
+from plugins.plugin_utils._transaction.diff import diffs
+from plugins.plugin_utils._transaction.transaction import FileChange, Phase
 from tests.input import samples
 from tests.input.samples import SITE
 from tests.lab.gpus import make_gpus, query_xml

@@ -15,10 +15,10 @@ from plugins.module_utils._safe_mode.threshold import Need
 from plugins.plugin_utils._hadoop.configuration import Configuration
 from plugins.plugin_utils._hadoop.files import Absence
 from plugins.plugin_utils._hadoop.xml_reader import XmlReader
-from plugins.plugin_utils._host.ledger import Claim, Drain, Entry, Ledger
-from plugins.plugin_utils._host.memory import Event, Fault, Memory, Streak
-from plugins.plugin_utils._host.record import KnownGpu, Mark, Marks, Pending, Record
-from plugins.plugin_utils._host.safe_mode import State
+from plugins.plugin_utils._observe.safe_mode_state import State
+from plugins.plugin_utils._records.ledger import Claim, Drain, Entry, Ledger
+from plugins.plugin_utils._records.memory import Event, Fault, Memory, Streak
+from plugins.plugin_utils._records.node import KnownGpu, Mark, Marks, Pending, Record
 
 SITE = "yarn-site.xml"
 REPLIES = Path(__file__).parents[1] / "unit/module_utils/cluster/replies"

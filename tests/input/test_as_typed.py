@@ -5,8 +5,8 @@ import yaml
 
 from plugins.action import audit_info, node_service, nodemanager_config
 from plugins.module_utils._options import BUDGET, FAIL_ON, OptionError
-from plugins.plugin_utils._plan.budget import Share
-from plugins.plugin_utils._variables import validated
+from plugins.plugin_utils._ansible.variables import validated
+from plugins.plugin_utils._ledger.budget import Share
 from tests.input import writers
 from tests.lab import local
 from tests.lab.controller import write_inventory

@@ -18,12 +18,12 @@ from plugins.plugin_utils._hadoop.executor_cfg_edit import edit_executor_cfg
 from plugins.plugin_utils._hadoop.files import Place
 from plugins.plugin_utils._hadoop.site_editor import SiteEditor
 from plugins.plugin_utils._hadoop.xml_reader import Definition
-from plugins.plugin_utils._host import web
-from plugins.plugin_utils._host.channel import functions
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.ledger_store import LedgerStore
-from plugins.plugin_utils._host.record import operators_mark
-from plugins.plugin_utils._plan.threshold_text import parse_threshold
+from plugins.plugin_utils._ledger.store import LedgerStore
+from plugins.plugin_utils._observe import web
+from plugins.plugin_utils._observe.channel import functions
+from plugins.plugin_utils._records.ledger import Ledger
+from plugins.plugin_utils._records.node import operators_mark
+from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 from tests.input import large, samples
 from tests.input.samples import SITE
 from tests.lab import local

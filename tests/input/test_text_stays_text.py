@@ -8,14 +8,14 @@ from html.parser import HTMLParser
 import pytest
 
 from plugins.module_utils._safe_mode.hold import CAPACITY, with_hold
-from plugins.plugin_utils._host.documents import pack, read_as, unpack
-from plugins.plugin_utils._host.ledger import Drain, Entry, Ledger
-from plugins.plugin_utils._host.record import operators_mark
-from plugins.plugin_utils._plan.host_files import Places, render
-from plugins.plugin_utils._report.cluster import fleet_report
-from plugins.plugin_utils._report.files import write_reports
-from plugins.plugin_utils._report.terminal import summary
-from plugins.plugin_utils._rules.fleet import Fleet
+from plugins.plugin_utils._audit.cluster import fleet_report
+from plugins.plugin_utils._audit.files import write_reports
+from plugins.plugin_utils._audit.rules.fleet import Fleet
+from plugins.plugin_utils._audit.terminal import summary
+from plugins.plugin_utils._records.documents import pack, read_as, unpack
+from plugins.plugin_utils._records.ledger import Drain, Entry, Ledger
+from plugins.plugin_utils._records.node import operators_mark
+from plugins.plugin_utils._settings.host_files import Places, render
 from tests.input import writers
 from tests.lab import local
 from tests.lab.hadoop_files import DEVICES

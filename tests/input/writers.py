@@ -5,16 +5,16 @@ from functools import wraps
 from plugins.action import _ledger, node_service, nodemanager_restart, resourcemanager_config, safe_mode
 from plugins.module_utils._options import OptionError
 from plugins.module_utils._shell import ProbeError
-from plugins.plugin_utils._apply.ledger_host import read_master, write_master
-from plugins.plugin_utils._apply.master import configure_master
-from plugins.plugin_utils._apply.restart import restart_nodemanager
-from plugins.plugin_utils._apply.safe_mode import change_safe_mode
-from plugins.plugin_utils._apply.service import service_node
+from plugins.plugin_utils._configure.resourcemanager import configure_master
 from plugins.plugin_utils._hadoop.exclude_file import with_host
 from plugins.plugin_utils._hadoop.files import ConfigError
-from plugins.plugin_utils._host.metrics import write_metrics
-from plugins.plugin_utils._plan.exclusions import content_of
-from plugins.plugin_utils._plan.orders import MasterWrite
+from plugins.plugin_utils._heal.metrics_files import write_metrics
+from plugins.plugin_utils._ledger.cluster_state import MasterWrite
+from plugins.plugin_utils._ledger.exclusions import content_of
+from plugins.plugin_utils._ledger.resourcemanager_host import read_master, write_master
+from plugins.plugin_utils._out_of_service.apply import service_node
+from plugins.plugin_utils._safe_mode.verbs import change_safe_mode
+from plugins.plugin_utils._transaction.nodemanager_restart import restart_nodemanager
 from tests.input.samples import LEDGER
 from tests.lab import local
 from tests.lab.setups import NM, Master, Worker

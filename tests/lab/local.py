@@ -7,10 +7,11 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from plugins.action import audit_info, audit_rm_info, config_info, nodemanager_config
 from plugins.module_utils._gpu.gather import gather_gpu_facts
 from plugins.module_utils._shell import read_sections, script
-from plugins.plugin_utils._apply.worker import configure_worker
-from plugins.plugin_utils._host.config_files import read_configuration
-from plugins.plugin_utils._host.nodemanager import observe_worker
-from plugins.plugin_utils._report import entries, master_entries
+from plugins.plugin_utils._audit import entries
+from plugins.plugin_utils._audit import resourcemanager_entries as master_entries
+from plugins.plugin_utils._configure.worker import configure_worker
+from plugins.plugin_utils._observe.config_files import read_configuration
+from plugins.plugin_utils._observe.nodemanager import observe_worker
 
 
 class LocalShell:

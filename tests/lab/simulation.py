@@ -4,15 +4,14 @@ from dataclasses import dataclass, field, replace
 
 from plugins.plugin_utils._heal.planner import Guards, note_attempt, plan_heal
 from plugins.plugin_utils._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.memory import HOST, Cure
-from plugins.plugin_utils._host.record import NO_MARKS, OPERATOR, Mark
-from plugins.plugin_utils._plan.books import Books, Run
-from plugins.plugin_utils._plan.budget import Share
-from plugins.plugin_utils._plan.cluster_state import ClusterState
-from plugins.plugin_utils._plan.marks import marks_after
-from plugins.plugin_utils._plan.orders import ExcludeFile, MasterView, NodeReport, Order, SeenNode
-from plugins.plugin_utils._plan.requests import Request, grant_requests
+from plugins.plugin_utils._ledger.budget import Share
+from plugins.plugin_utils._ledger.changes import NodeReport, Order, marks_after
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, MasterView, SeenNode
+from plugins.plugin_utils._ledger.draft import Books, Run
+from plugins.plugin_utils._out_of_service.requests import Request, grant_requests
+from plugins.plugin_utils._records.ledger import Ledger
+from plugins.plugin_utils._records.memory import HOST, Cure
+from plugins.plugin_utils._records.node import NO_MARKS, OPERATOR, Mark
 
 INTERVAL = 300
 XID = Symptom("xid-48", "Xid 48", Cure.RESET)

@@ -11,10 +11,10 @@ from plugins.filter.gpus import FilterModule
 from plugins.inventory.cluster import DOCUMENTATION
 from plugins.module_utils._gpu.gpu_signals import GPU_SIGNALS
 from plugins.module_utils._gpu.host_signals import HOST_SIGNALS
-from plugins.plugin_utils._report.cluster import fleet_report
-from plugins.plugin_utils._report.heal import heal_report
-from plugins.plugin_utils._rules.fleet import Fleet
-from plugins.plugin_utils._rules.rule import RULES
+from plugins.plugin_utils._audit.cluster import fleet_report
+from plugins.plugin_utils._audit.rules.fleet import Fleet
+from plugins.plugin_utils._audit.rules.rule import RULES
+from plugins.plugin_utils._heal.report import heal_report
 from tests.lab import local, simulation
 from tests.lab.gpus import ECC_FAULT
 from tests.lab.setups import Master, Worker

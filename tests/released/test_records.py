@@ -16,18 +16,19 @@ from plugins.action import node_service, resourcemanager_config
 from plugins.module_utils._safe_mode.episode import state_text
 from plugins.module_utils._safe_mode.site import Site
 from plugins.module_utils._shell import ProbeError
-from plugins.plugin_utils._apply.master_restart import read_intent
-from plugins.plugin_utils._apply.restart import situation_of
-from plugins.plugin_utils._host.documents import read_as
-from plugins.plugin_utils._host.holders import parse_holdings
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.ledger_store import LedgerStore
-from plugins.plugin_utils._host.nodemanager import observe_worker
-from plugins.plugin_utils._host.record import Record
-from plugins.plugin_utils._host.resourcemanager import observe_master
-from plugins.plugin_utils._host.safe_mode import KnownFleet, Settings, State
-from plugins.plugin_utils._report import heal, terminal
-from plugins.plugin_utils._report.files import render_page
+from plugins.plugin_utils._audit import terminal
+from plugins.plugin_utils._audit.files import render_page
+from plugins.plugin_utils._heal import report as heal
+from plugins.plugin_utils._ledger.store import LedgerStore
+from plugins.plugin_utils._observe.holders import parse_holdings
+from plugins.plugin_utils._observe.node_state import situation_of
+from plugins.plugin_utils._observe.nodemanager import observe_worker
+from plugins.plugin_utils._observe.resourcemanager import observe_master
+from plugins.plugin_utils._observe.safe_mode_state import KnownFleet, Settings, State
+from plugins.plugin_utils._records.documents import read_as
+from plugins.plugin_utils._records.ledger import Ledger
+from plugins.plugin_utils._records.node import Record
+from plugins.plugin_utils._transaction.resourcemanager_restart import read_intent
 from tests.lab import local
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.requirements import require_root

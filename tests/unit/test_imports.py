@@ -11,11 +11,7 @@ from tools.module_docs import ROOT
 PLUGINS = ROOT / "plugins"
 ENTRY_POINTS = ("action", "modules", "inventory", "filter", "doc_fragments")
 # What needs no row of its own, and the row at whose level it stands.
-BESIDE = {
-    **dict.fromkeys((*ENTRY_POINTS, "plugin_utils/_action"), "action"),
-    "plugin_utils/_inventory": "plugin_utils/_apply",
-    "plugin_utils/_variables": "plugin_utils/_hadoop",
-}
+BESIDE = dict.fromkeys(ENTRY_POINTS, "action")
 
 
 def documented_levels():

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from plugins.inventory.cluster import DOCUMENTATION
-from plugins.plugin_utils._report.cluster import fleet_report
-from plugins.plugin_utils._rules import audit  # noqa: F401
-from plugins.plugin_utils._rules.fleet import Fleet
-from plugins.plugin_utils._rules.rule import RULES
+from plugins.plugin_utils._audit.cluster import fleet_report
+from plugins.plugin_utils._audit.rules import audit  # noqa: F401
+from plugins.plugin_utils._audit.rules.fleet import Fleet
+from plugins.plugin_utils._audit.rules.rule import RULES
 from tests.lab import local
 from tests.lab.setups import Master
 from tools.generate_docs import ROLES

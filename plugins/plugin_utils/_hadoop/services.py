@@ -66,3 +66,11 @@ def _scripts_with_bad_times(config: Configuration) -> Iterator[tuple[str, str]]:
             milliseconds = java.parse_setting_integer(config.get(setting) or "1", 64)
             if milliseconds is None or milliseconds < least:
                 yield path, setting
+
+
+def recovery_gaps(config: Configuration) -> list[str]:
+    """Why a NodeManager with these settings loses its containers when it is stopped."""
+    if not config.boolean(keys.NM_RECOVERY, False):
+        return ["NodeManager recovery is off"]
+    gaps = [] if config.boolean(keys.NM_SUPERVISED, False) else ["recovery is not supervised"]
+    return gaps + ([] if has_fixed_port(config) else ["the NodeManager has no fixed port"])

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from .._host.ledger import Entry
-from .._host.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
-from .._host.record import HEAL, Mark
+from .._records.ledger import Entry
+from .._records.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
+from .._records.node import HEAL, Mark
 from .sweep import RESET_FLAGS, STUCK, Policy, Sweep, SweptGpu, Symptom
 
 MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)

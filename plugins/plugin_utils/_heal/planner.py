@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
-from .._host.ledger import Entry
-from .._host.memory import HOST, Cure, Streak
-from .._host.record import HEAL, OPERATOR, Mark, timestamp
-from .._plan.books import Books
-from .._plan.budget import Share
-from .._plan.cluster_state import Refusal
-from .._plan.exclusions import excluded_by_others, plan_exclusions
-from .._plan.marks import marks_after
-from .._plan.orders import Order
+from .._ledger.budget import Share
+from .._ledger.changes import Order, marks_after
+from .._ledger.draft import Books
+from .._ledger.exclusions import excluded_by_others, plan_exclusions
+from .._output.results import Refusal
+from .._records.ledger import Entry
+from .._records.memory import HOST, Cure, Streak
+from .._records.node import HEAL, OPERATOR, Mark, timestamp
 from .faults import mark_on, remember
+from .proposals import Rank, Wish, wishes
 from .sweep import Sweep
-from .wishes import Rank, Wish, wishes
 
 RESUME = "ansible-playbook -i INVENTORY gpufleet.yarn.resume_heal"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 900, 6 * 3600

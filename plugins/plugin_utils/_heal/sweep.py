@@ -7,8 +7,8 @@ from functools import cached_property
 
 from ...module_utils._gpu.model import FAILED, Signal
 from ...module_utils._gpu.signal_table import REBOOT, REPLACE, RESET
-from .._host.memory import Cure
-from .._plan.orders import NodeReport
+from .._ledger.changes import NodeReport
+from .._records.memory import Cure
 
 STUCK = "nvidia-smi-stuck"
 # The driver sets these, and only a reset or a reboot clears them.

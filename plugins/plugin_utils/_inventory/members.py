@@ -15,7 +15,7 @@ from .._hadoop import java, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError, Place
 from .._hadoop.xml_reader import Definition
-from .._host.resourcemanager import GLANCE_SECONDS
+from .._observe.resourcemanager import GLANCE_SECONDS
 
 Entry = dict[str, Any]
 

@@ -13,7 +13,7 @@ from ...module_utils._gpu.gather import SPEC, gather_gpu_facts
 from ...module_utils._gpu.health import policy_from
 from ...module_utils._options import OptionError, Spec
 from ...module_utils._shell import ProbeError, Sections, excerpt, read_sections, script
-from .._variables import validated
+from .._ansible.variables import validated
 from .ssh import Login, Unreachable, run_by_program
 
 Entry = dict[str, Any]

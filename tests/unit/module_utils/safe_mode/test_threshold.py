@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._options import OptionError
 from plugins.module_utils._safe_mode.loan import Node, new_loan, peers_loans, running_sizes
 from plugins.module_utils._safe_mode.threshold import largest, largest_request, progress
-from plugins.plugin_utils._plan.threshold_text import parse_threshold
+from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 
 GPU = "yarn.io/gpu"
 CPU, BIG = {"memory-mb": 8192, "vcores": 8, GPU: 0}, {"memory-mb": 4096, "vcores": 64, GPU: 8}

@@ -5,7 +5,7 @@ import pytest
 from plugins.action import audit_rm_info
 from plugins.plugin_utils._hadoop.files import ConfigError, ConfigUnknown
 from plugins.plugin_utils._hadoop.resourcemanager_start import maximum_allocation, scheduler_config
-from plugins.plugin_utils._host.resourcemanager import observe_master
+from plugins.plugin_utils._observe.resourcemanager import observe_master
 from tests.lab import local
 from tests.lab.host import Host
 from tests.oracle import cases

@@ -8,12 +8,12 @@ from contextlib import suppress
 
 import pytest
 
-from plugins.plugin_utils._host.documents import pack, unpack
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.memory import HOST, Cure
-from plugins.plugin_utils._host.record import HEAL, OPERATOR
-from plugins.plugin_utils._plan.budget import Share
-from plugins.plugin_utils._plan.cluster_state import Refusal
+from plugins.plugin_utils._ledger.budget import Share
+from plugins.plugin_utils._output.results import Refusal
+from plugins.plugin_utils._records.documents import pack, unpack
+from plugins.plugin_utils._records.ledger import Ledger
+from plugins.plugin_utils._records.memory import HOST, Cure
+from plugins.plugin_utils._records.node import HEAL, OPERATOR
 from tests.lab.simulation import BY_HAND, FLAG, LOST, MISMATCH, OFF_BUS, SLOW, TIMEOUT, XID, Fleet
 
 DAY = 288

@@ -6,8 +6,8 @@ import pytest
 
 from plugins.plugin_utils._heal.planner import resume
 from plugins.plugin_utils._heal.sweep import Policy
-from plugins.plugin_utils._host.ledger import Ledger
-from plugins.plugin_utils._host.memory import HOST
+from plugins.plugin_utils._records.ledger import Ledger
+from plugins.plugin_utils._records.memory import HOST
 from tests.lab.simulation import BY_HAND, FLAG, LOST, MISMATCH, OFF_BUS, SLOW, TIMEOUT, WORN, XID, Fleet
 
 

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from plugins.action import _sweep
-from plugins.plugin_utils._apply.sweep import sweep_node
+from plugins.plugin_utils._heal.observe import sweep_node
 from plugins.plugin_utils._heal.sweep import STUCK
-from plugins.plugin_utils._host.memory import Cure
+from plugins.plugin_utils._records.memory import Cure
 from tests.lab import local
 from tests.lab.gpus import ECC_FAULT
 from tests.lab.setups import Worker

@@ -1,0 +1,63 @@
+"""Joins the entries of workers and ResourceManagers, and adds what the fleet's rules find."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._hadoop import keys
+from .._output.out_of_service import of_entry
+from .document import Report, build_report
+from .entries import Entry, finding_facts, findings_from
+from .rules.cluster import CLUSTER_RULES
+from .rules.fleet import Fleet, Member
+from .rules.fleet_member import HOST_RULES
+from .rules.rule import settle
+
+
+def fleet_report(fleet: Fleet) -> Report:
+    return build_report({name: _host(Member(fleet, name)) for name in fleet.hosts}, _cluster(fleet))
+
+
+def _host(member: Member) -> Entry:
+    host, record = member.host, member.record
+    findings = settle([*findings_from(host["findings"]), *HOST_RULES.check(member)], host["disabled_rules"])
+    registered = record and {
+        "id": record["id"],
+        "state": record["state"],
+        "gpus": record["total"] and record["total"].get(keys.GPU, 0),
+        "gpus_used": record["used"] and record["used"].get(keys.GPU, 0),
+    }
+    # A drain is in the ledger alone, which also speaks for a node that cannot.
+    own, in_ledger = host["out_of_service"], of_entry(member.ledger_entry)
+    out = (in_ledger or None) if own is None else [*own, *(item for item in in_ledger if item["kind"] == "drain")]
+    return host | {"registered": registered, "out_of_service": out, "findings": finding_facts(findings)}
+
+
+def _cluster(fleet: Fleet) -> Entry:
+    hosts_of: dict[object, list[str]] = {}
+    findings = []
+    for name, manager in fleet.resourcemanagers.items():
+        for item in findings_from(manager["findings"]):
+            # ResourceManagers with the same files have the same fault, once.
+            if not (hosts := hosts_of.setdefault((item.rule, item.message), [])):
+                findings.append(item)
+            hosts.append(name)
+    named = [
+        replace(item, message=f"{', '.join(hosts_of[item.rule, item.message])}: {item.message}") for item in findings
+    ]
+    of_workers = [set(host["disabled_rules"]) for host in fleet.hosts.values()] or [set()]
+    switched_off = set.intersection(*of_workers).union(
+        *(each["disabled_rules"] for each in fleet.resourcemanagers.values())
+    )
+    own = [item for item in CLUSTER_RULES.check(fleet) if item.rule not in switched_off]
+    view = fleet.view or {}
+    return {
+        "active": view.get("active"),
+        "version": view.get("version"),
+        "scheduler": view.get("scheduler"),
+        "resourcemanagers": {
+            name: {key: value for key, value in manager.items() if key != "findings"}
+            for name, manager in fleet.resourcemanagers.items()
+        },
+        "findings": finding_facts(settle([*named, *own], ())),
+    }

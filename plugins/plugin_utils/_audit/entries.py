@@ -1,0 +1,173 @@
+"""One worker's entry in the report, and the facts that are part of it. These shapes are public."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from ...module_utils._gpu.facts import health_facts
+from ...module_utils._gpu.health import judge, policy_from
+from ...module_utils._gpu.model import UNKNOWN, HostHealth
+from ...module_utils._shell import excerpt
+from .._hadoop import executor, java, keys
+from .._hadoop.configuration import Configuration
+from .._hadoop.files import ConfigError
+from .._hadoop.nodemanager_start import uses_gpu_plugin
+from .._hadoop.web_addresses import ANY_ADDRESS
+from .._observe.channel import Run
+from .._observe.nodemanager import Worker, observe_worker
+from .._output.out_of_service import of_marks
+from .rules.audit import disabled_rules, node_findings
+from .rules.restartability import fence_obstacles, restart_obstacles
+from .rules.rule import Finding, Found, finding, settle
+from .rules.subjects import Node, setup_of
+
+Entry = dict[str, Any]
+
+# The settings that like nodes should agree on. Paths, addresses and lists of GPUs may rightly differ.
+_SHARED_SETTINGS = (
+    keys.PLUGINS,
+    keys.TYPES,
+    keys.FAIL_FAST,
+    keys.DOCKER_PLUGIN,
+    keys.EXECUTOR_CLASS,
+    keys.CGROUP_HIERARCHY,
+    keys.NM_RECOVERY,
+    keys.NM_SUPERVISED,
+)
+_UNKNOWN_NODEMANAGER: Entry = dict.fromkeys(
+    """will_start gpus_offered reason devices conf_dir hadoop_version user unit managed_by settings running pid node_id
+    in_force gpus_in_force containers restart_keeps_containers can_fence fence_obstacles""".split()  # noqa: SIM905
+) | {"names": [], "look_alikes": []}
+
+
+def finding_facts(findings: Iterable[Finding]) -> list[Entry]:
+    return [asdict(item) | {"effects": list(item.effects)} for item in findings]
+
+
+def findings_from(facts: Iterable[Entry]) -> list[Finding]:
+    return [replace(Finding(**item), effects=tuple(item["effects"])) for item in facts]
+
+
+def normalised(config: Configuration, names: Iterable[str]) -> dict[str, str | None]:
+    """Values that mean the same to Hadoop compare equal."""
+    values: dict[str, str | None] = {}
+    for name in names:
+        value = ",".join(sorted(java.trimmed_strings(config.get(name))))
+        values[name] = value.lower() if value.lower() in ("true", "false") else value or None
+    meant = {
+        keys.CGROUP_HIERARCHY: executor.hierarchy(config),
+        keys.FAIL_FAST: str(config.boolean(keys.FAIL_FAST, True)).lower(),
+    }
+    return values | {name: value for name, value in meant.items() if name in values}
+
+
+def nodemanager_facts(worker: Worker, options: Mapping[str, Any]) -> Entry:
+    survey, startup, setup = worker.survey, worker.startup, setup_of(worker)
+    daemon, restart, obstacles = survey.choice.daemon, restart_obstacles(worker), fence_obstacles(worker, options)
+    configured_name = setup.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0] if setup else ""
+    return {
+        **_UNKNOWN_NODEMANAGER,
+        "will_start": startup.will_start,
+        "gpus_offered": startup.gpus_offered,
+        "reason": startup.cause and startup.cause.message,
+        "devices": None if startup.devices is None else [asdict(device) for device in startup.devices],
+        "conf_dir": survey.conf_dir,
+        "hadoop_version": survey.version,
+        "user": survey.user.account and survey.user.account.name,
+        "unit": survey.unit.get("Id"),
+        "managed_by": survey.managed_by,
+        "names": [configured_name] if configured_name not in ("", ANY_ADDRESS) else list(survey.host_names),
+        "settings": setup and normalised(setup.config, _SHARED_SETTINGS),
+        "running": survey.is_running,
+        "pid": daemon and daemon.pid,
+        "look_alikes": [pid for pid, _ in survey.choice.ignored],
+        "restart_keeps_containers": None if restart is None else not restart,
+        "can_fence": not obstacles,
+        "fence_obstacles": obstacles,
+        **_running_facts(worker),
+    }
+
+
+def _running_facts(worker: Worker) -> Entry:
+    running = worker.running
+    if running is None or running.settings is None:
+        return {}
+    holders = running.holders()
+    minors: dict[str, list[int]] = {name: [] for name in running.containers or {}} if holders is not None else {}
+    for minor, names in sorted((holders or {}).items()):
+        for name in names:
+            minors.setdefault(name, []).append(minor)
+    return {
+        "node_id": running.node_id,
+        "in_force": {name: running.settings.get(name) for name in keys.NM_SETTINGS},
+        # Without a GPU from the plugin, a static count applies, which the NodeManager does not show.
+        "gpus_in_force": running.gpu_count or (None if worker.startup.static_gpus else running.gpu_count),
+        "containers": None
+        if running.containers is None
+        else [{"id": name, "state": state, "minors": minors.get(name)} for name, state in running.containers.items()],
+    }
+
+
+def audit_worker(run: Run, options: Mapping[str, Any]) -> Entry:
+    # A wrong variable is told before the host is visited.
+    policy_from(options), disabled_rules(options["disabled_rules"])
+    return entry_of(observe_worker(run, options, with_gpus=True), options)
+
+
+def entry_of(worker: Worker, options: Mapping[str, Any]) -> Entry:
+    policy, disabled = policy_from(options), disabled_rules(options["disabled_rules"])
+    assert worker.gpus is not None
+    node = Node(worker, judge(worker.gpus, policy, _isolated_containers(worker)), options)
+    facts = health_facts(node.health)
+    for judged, gpu in zip(node.health.gpus, facts["gpus"], strict=True):
+        gpu |= {"offered": node.offers(judged.gpu), "containers": node.holders(judged.gpu)}
+    return {
+        "reachable": True,
+        **facts,
+        "expected_gpus": options["expected_gpus"],
+        "nodemanager": nodemanager_facts(worker, options),
+        "out_of_service": _out_of_service(node),
+        "disabled_rules": disabled,
+        "findings": finding_facts(settle(node_findings(node), disabled)),
+    }
+
+
+def _out_of_service(node: Node) -> list[Entry] | None:
+    try:
+        return of_marks(node.record.marks) if node.record else []
+    except ConfigError:
+        # The rules meet the same error, and report it.
+        return None
+
+
+def _isolated_containers(worker: Worker) -> frozenset[str] | None:
+    """Only where every container has a cgroup does a process without one stand out."""
+    running = worker.running
+    if running is None or running.settings is None or running.containers is None:
+        return None
+    in_cgroups = worker.evidence.open_to_all is not None and executor.is_linux(running.settings)
+    return frozenset(running.containers) if in_cgroups and uses_gpu_plugin(running.settings) else None
+
+
+def unaudited_finding(*, reachable: bool, why: str) -> Finding:
+    reason = f"the host {'could not be audited' if reachable else 'is unreachable'}: {excerpt(why, 400)}"
+    return finding("host-not-audited" if reachable else "host-unreachable", Found(reason))
+
+
+def unaudited_entry(*, reachable: bool, why: str, disabled: list[str]) -> Entry:
+    item = unaudited_finding(reachable=reachable, why=why)
+    return {
+        # A wrong variable stops the task before it connects.
+        "reachable": None if reachable else False,
+        **health_facts(HostHealth((), (), None, None, complete=False)),
+        "verdict": UNKNOWN,
+        "reasons": [item.message],
+        "host_fault": None,
+        "expected_gpus": None,
+        "out_of_service": None,
+        "nodemanager": _UNKNOWN_NODEMANAGER | {"reason": item.message},
+        "disabled_rules": disabled,
+        "findings": finding_facts(settle([item], disabled)),
+    }

@@ -1,0 +1,112 @@
+"""One ResourceManager's entry in the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ...module_utils._cluster.replies import UNLIMITED
+from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._shell import excerpt
+from .._hadoop import keys, queues, resource_types
+from .._hadoop.configuration import Configuration
+from .._hadoop.files import ConfigError
+from .._hadoop.problem import problem_of
+from .._hadoop.resourcemanager_start import maximum_allocation, scheduler_config, scheduling_settings
+from .._ledger.store import read_ledger
+from .._observe.channel import Run
+from .._observe.resourcemanager import GLANCE_SECONDS, await_cluster, observe_master
+from .._observe.safe_mode_state import read_safe_mode, status
+from .._records.documents import pack
+from .._records.ledger import Ledger
+from .entries import Entry, finding_facts, normalised, unaudited_finding
+from .rules.audit import disabled_rules, master_findings
+from .rules.rule import finding, settle
+from .rules.safe_mode import RULES as SAFE_MODE_RULES
+from .rules.subjects import Setup, setup_from
+
+_UNKNOWN: Entry = {
+    **dict.fromkeys(("will_start", "reason", "running", "conf_dir", "hadoop_version")),
+    **dict.fromkeys(("declares_gpus", "settings", "excluded", "safe_mode")),
+    "gpu_limits": [],
+}
+
+
+def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
+    """Its entry, and the cluster as seen from its host."""
+    disabled = disabled_rules(options["disabled_rules"])
+    master = observe_master(run, options)
+    setup, hosts = (
+        setup_from(master.files, master.startup),
+        master.exclusions.hosts if master.exclusions else frozenset(),
+    )
+    cluster: Entry
+    try:
+        cluster = {"cluster": await_cluster(run, options, master.survey, GLANCE_SECONDS)}
+    except ClusterUnavailable as error:
+        cluster = {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
+    findings, ledger, safe_mode = [*master_findings(master)], Ledger(), None
+    try:
+        ledger = read_ledger(master.survey, options["state_dir"])
+        if setup:
+            mode = read_safe_mode(master.survey, setup.config, options["state_dir"])
+            safe_mode = status(master.survey, mode, (cluster["cluster"] or {}).get("active"))
+            findings += SAFE_MODE_RULES.check(mode)
+    except ConfigError as error:
+        findings.append(finding(problem_of(error).rule, problem_of(error)))
+    entry = {
+        "reachable": True,
+        **_UNKNOWN,
+        "will_start": master.startup.will_start,
+        "reason": master.startup.cause and master.startup.cause.message,
+        "running": master.survey.is_running,
+        "conf_dir": master.survey.conf_dir,
+        "hadoop_version": master.survey.version,
+        "excluded": sorted(hosts) if setup and hosts is not None else None,
+        **(_file_facts(setup, master.survey.version) if setup else {}),
+        "safe_mode": safe_mode,
+        "disabled_rules": disabled,
+        "findings": finding_facts(settle(findings, disabled)),
+    }
+    return {"resourcemanager": entry, "ledger": pack(ledger), **cluster}
+
+
+def unaudited_master(*, reachable: bool, why: str, disabled: list[str]) -> Entry:
+    item = unaudited_finding(reachable=reachable, why=why)
+    findings = finding_facts(settle([item], disabled))
+    return {
+        "reachable": None if reachable else False,
+        **_UNKNOWN,
+        "reason": item.message,
+        "disabled_rules": disabled,
+        "findings": findings,
+    }
+
+
+def _file_facts(setup: Setup, version: str | None) -> Entry:
+    config = scheduler_config(setup.files) or setup.config
+    shared = [keys.SCHEDULER, keys.RM_RECOVERY, *scheduling_settings(config)]
+    return {
+        "declares_gpus": keys.GPU in resource_types.declared_types(setup.config),
+        "settings": normalised(config, shared) | {"Hadoop's version": version},
+        "gpu_limits": list(_gpu_limits(config, has_queues=config is not setup.config)),
+    }
+
+
+def _gpu_limits(config: Configuration, *, has_queues: bool) -> Iterator[Entry]:
+    def limit(name: str, setting: str, gpus: int) -> Entry:
+        place = config.place(setting)
+        return {"name": name, "gpus": gpus, "file": place and place.file, "line": place and place.line}
+
+    most = maximum_allocation(config).get(keys.GPU)
+    if most is None:
+        return
+    if most != UNLIMITED:
+        yield limit("the cluster's maximum allocation", keys.GPU_MAXIMUM, most)
+    for queue in queues.walk(config) if has_queues else ():
+        allocation, capacity = queues.setting(queue, "maximum-allocation"), queues.setting(queue, "maximum-capacity")
+        if config.get(allocation):
+            gpus = (queues.maximum_allocation(config, queue) or {}).get(keys.GPU, 0)
+            yield limit(f"the maximum allocation of queue {excerpt(queue)}", allocation, gpus)
+        if keys.GPU in (amounts := queues.vector(config, capacity)):
+            yield limit(f"the maximum capacity of queue {excerpt(queue)}", capacity, amounts[keys.GPU])

@@ -1,0 +1,129 @@
+"""The fleet as its rules see it: the report's entries, which are all that the hosts' tasks hand on."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ....module_utils._cluster.replies import LIVE_STATES
+from ..._hadoop import keys
+from ..._hadoop.problem import quoted
+from ..._records.ledger import Entry as LedgerEntry
+from ..._records.ledger import Ledger
+
+Entry = dict[str, Any]
+TIED = object()
+
+
+@dataclass(frozen=True)
+class Fleet:
+    hosts: Mapping[str, Entry]
+    resourcemanagers: Mapping[str, Entry]
+    # What `cluster_info` gives; None if no ResourceManager was asked, or none could answer.
+    view: Entry | None
+    unavailable: str | None = None
+    # Whether the run covers only a part of the inventory's workers.
+    partial: bool = False
+    # Whether `unavailable` is a refusal, which shows that a ResourceManager is there.
+    locked: bool = False
+    # Each host's `ansible_host`.
+    addresses: Mapping[str, str] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+
+    @cached_property
+    def ledger_entries(self) -> dict[str, LedgerEntry]:
+        by_name = {entry.name: entry for entry in self.ledger.nodes.values()}
+        by_host = {name: self.ledger.nodes.get(record["host"]) for name, record in self.registrations.items()}
+        return {name: entry for name in self.hosts if (entry := by_host.get(name) or by_name.get(name))}
+
+    @cached_property
+    def registrations(self) -> dict[str, Entry]:
+        """The ResourceManager's record of each host that it knows."""
+        # A NodeManager that changed its port is listed twice, and the live record is the one that counts.
+        nodes = sorted(self.view["nodes"] if self.view else [], key=lambda node: node["state"] in LIVE_STATES)
+        by_id, by_name = {node["id"]: node for node in nodes}, {node["host"].lower(): node for node in nodes}
+        by_short_name = {name.partition(".")[0]: node for name, node in by_name.items() if not name[:1].isdigit()}
+        shorts = Counter(name.partition(".")[0] for name in by_name)
+        found = {}
+        for name, host in self.hosts.items():
+            names = [each.lower() for each in (*host["nodemanager"]["names"], name, self.addresses.get(name, name))]
+            matches = [
+                by_id.get(host["nodemanager"]["node_id"]),
+                *(by_name.get(each) for each in names),
+                *(by_short_name.get(each) for each in names if shorts[each] == 1),
+            ]
+            if match := next(filter(None, matches), None):
+                found[name] = match
+        return found
+
+    @cached_property
+    def rm_knows_gpus(self) -> bool | None:
+        if totals := [node["total"] for node in (self.view["nodes"] if self.view else ()) if node["total"]]:
+            return any(keys.GPU in total for total in totals)
+        declared = [manager["declares_gpus"] for manager in self.resourcemanagers.values()]
+        return None if not declared or None in declared else all(declared)
+
+    @cached_property
+    def largest_node(self) -> int:
+        return max((gpus_configured(host) or 0 for host in self.hosts.values()), default=0)
+
+    @cached_property
+    def usual(self) -> dict[tuple[str, str], Any]:
+        """For each GPU model and each thing that can drift, what more of those hosts have than anything else."""
+        counts: dict[tuple[str, str], Counter[Any]] = {}
+        for host in self.hosts.values():
+            for name, value in comparable(host).items():
+                counts.setdefault((model_of(host), name), Counter())[value] += 1
+        ranked = {key: [*count.most_common(2), (None, 0)] for key, count in counts.items()}
+        return {key: first[0] if first[1] > second[1] else TIED for key, (first, second, *_) in ranked.items()}
+
+
+@dataclass(frozen=True)
+class Member:
+    fleet: Fleet
+    name: str
+
+    @property
+    def host(self) -> Entry:
+        return self.fleet.hosts[self.name]
+
+    @property
+    def record(self) -> Entry | None:
+        return self.fleet.registrations.get(self.name)
+
+    @property
+    def ledger_entry(self) -> LedgerEntry:
+        return self.fleet.ledger_entries.get(self.name) or LedgerEntry()
+
+    @property
+    def has_pending_fence(self) -> bool:
+        return any(item["pending"] for item in self.host["out_of_service"] or ())
+
+
+def gpus_configured(host: Entry) -> int | None:
+    manager = host["nodemanager"]
+    # A running NodeManager does not lose its GPUs because its next start would fail.
+    predicted = manager["gpus_offered"] if manager["will_start"] or not manager["running"] else None
+    count: int | None = predicted if manager["gpus_in_force"] is None else manager["gpus_in_force"]
+    return count
+
+
+def has_known_names(host: Entry) -> bool:
+    return bool(host["nodemanager"]["node_id"] or host["nodemanager"]["settings"])
+
+
+def model_of(host: Entry) -> str:
+    return next((gpu["model"] for gpu in host["gpus"] if gpu["model"]), "")
+
+
+def comparable(host: Entry) -> dict[str, Any]:
+    versions = {"the driver": host["driver_version"], "Hadoop": host["nodemanager"]["hadoop_version"]}
+    known = {name: value for name, value in versions.items() if value}
+    return known | (host["nodemanager"]["settings"] or {}) if model_of(host) else {}
+
+
+def shown(value: str | None) -> str:
+    return quoted(value) if value else "unset"

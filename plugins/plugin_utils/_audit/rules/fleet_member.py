@@ -1,0 +1,146 @@
+"""Rules that hold one worker against the ResourceManager and the other workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ....module_utils._cluster.replies import LIVE_STATES
+from ....module_utils._shell import excerpt
+from ..._hadoop import keys
+from ..._output.lines import ERROR, WARNING
+from .fleet import TIED, Member, comparable, gpus_configured, has_known_names, model_of, shown
+from .rule import ANY_FATAL, CLUSTER, Found, RuleSet
+
+HOST_RULES: RuleSet[Member] = RuleSet()
+
+
+def _drift(member: Member, wanted: Callable[[str], bool]) -> list[str]:
+    differences = []
+    for name, value in comparable(member.host).items():
+        usual = member.fleet.usual[model_of(member.host), name]
+        if wanted(name) and value != usual:
+            others = "differs on as many" if usual is TIED else f"{shown(usual)} on most"
+            differences.append(f"{name} is {shown(value)}, but {others} nodes with this GPU model")
+    return differences
+
+
+@HOST_RULES.add(
+    "node-not-registered",
+    ERROR,
+    CLUSTER,
+    consequence="None of the node's resources can be scheduled.",
+    fix="Start the NodeManager, and read the first ERROR in its log.",
+    explained_by=("host-unreachable", ANY_FATAL, "executor-cfg-syntax", "executor-permissions"),
+)
+def _not_registered(member: Member) -> Iterator[Found]:
+    """A worker of the inventory is not known to the ResourceManager, is lost, or has no running NodeManager."""
+    manager, record = member.host["nodemanager"], member.record
+    if (
+        member.fleet.view is None
+        or member.ledger_entry.drain
+        or (record and record["state"] in ("DECOMMISSIONING", "DECOMMISSIONED"))
+    ):
+        return
+    if record is None:
+        if has_known_names(member.host):
+            yield Found("the ResourceManager does not know this node")
+    elif record["state"] not in LIVE_STATES:
+        yield Found(f"the ResourceManager has this node as {excerpt(record['state'])}")
+    elif manager["running"] is False and manager["user"] and not manager["look_alikes"]:
+        yield Found("no NodeManager was found running, though the ResourceManager has not noticed yet")
+
+
+@HOST_RULES.add(
+    "node-out-of-service",
+    WARNING,
+    CLUSTER,
+    consequence="The node gets no new work.",
+    fix="See the health report, or the exclude file.",
+)
+def _out_of_service(member: Member) -> Iterator[Found]:
+    """The ResourceManager has the node as UNHEALTHY, DECOMMISSIONING or DECOMMISSIONED."""
+    record = member.record
+    if record and record["state"] in ("UNHEALTHY", "DECOMMISSIONING", "DECOMMISSIONED"):
+        report = f": {excerpt(record['health_report'])}" if record["state"] == "UNHEALTHY" else ""
+        yield Found(f"the ResourceManager has this node as {record['state']}{report}")
+
+
+@HOST_RULES.add(
+    "mark-not-in-force",
+    ERROR,
+    CLUSTER,
+    consequence="The node gets work that was meant to stay away from it.",
+    fix="Run `fence`, `drain` or `mark_unhealthy` again, or `restore`.",
+)
+def _mark_not_in_force(member: Member) -> Iterator[Found]:
+    """A node is RUNNING though we drained or marked it, or has GPUs again though its fence is pending."""
+    record, drain = member.record, member.ledger_entry.drain
+    if record is None or record["state"] != "RUNNING":
+        return
+    if drain and not drain.returning:
+        yield Found("it is drained in the ledger, but RUNNING at the ResourceManager")
+    if any(item["kind"] == "unhealthy" for item in member.host["out_of_service"] or ()):
+        yield Found("it is marked unhealthy, but RUNNING at the ResourceManager")
+    if member.has_pending_fence and (record["total"] or {}).get(keys.GPU):
+        yield Found("its fence is pending, but the ResourceManager counts its GPUs again, as after a restart")
+
+
+@HOST_RULES.add(
+    "gpu-count-differs",
+    WARNING,
+    CLUSTER,
+    consequence="The scheduler goes by its own count: GPUs stay idle, or launches fail for lack of one.",
+    fix="Look for an override made with `rmadmin -updateNodeResource`, the REST API or dynamic-resources.xml.",
+    explained_by=("restart-pending", ANY_FATAL),
+)
+def _count_differs(member: Member) -> Iterator[Found]:
+    """The ResourceManager counts other GPUs for a running node than its NodeManager is configured with."""
+    record, configured = member.record, gpus_configured(member.host)
+    if record and record["state"] == "RUNNING" and member.fleet.rm_knows_gpus and configured is not None:
+        registered = (record["total"] or {}).get(keys.GPU, 0)
+        if registered != configured and not member.has_pending_fence:
+            present = len(member.host["gpus"])
+            yield Found(
+                f"GPUs: {present} present, {configured} configured, {registered} registered at the ResourceManager"
+            )
+
+
+@HOST_RULES.add(
+    "node-gpu-type-undeclared",
+    WARNING,
+    CLUSTER,
+    consequence="An application master that runs here and reads this host's files cannot ask for GPUs, or crashes.",
+    fix=f"Add `{keys.GPU}` to `{keys.TYPES}` in resource-types.xml on this node too.",
+    explained_by=("resource-type-undeclared", "resource-type-invalid", "gpus-not-offered"),
+)
+def _node_lacks_type(member: Member) -> Iterator[Found]:
+    """The ResourceManager knows the GPU type, and a worker, even one without GPUs, does not."""
+    settings = member.host["nodemanager"]["settings"]
+    if member.fleet.rm_knows_gpus and settings and keys.GPU not in (settings[keys.TYPES] or "").split(","):
+        yield Found(f"the cluster has the resource type {keys.GPU}, and this node does not declare it")
+
+
+@HOST_RULES.add(
+    "version-drift",
+    WARNING,
+    CLUSTER,
+    consequence="A job can work on one node and fail on the next.",
+    fix="Bring the node to the version of the others.",
+)
+def _version_drift(member: Member) -> Iterator[Found]:
+    """The driver or Hadoop has another version than on most nodes with the same GPU model."""
+    return map(Found, _drift(member, lambda name: not name.startswith("yarn.")))
+
+
+@HOST_RULES.add(
+    "setting-drift",
+    WARNING,
+    CLUSTER,
+    consequence="The node behaves differently from its like.",
+    fix="Give it the value of the others, or switch this rule off for it.",
+    explained_by=(ANY_FATAL, "gpus-not-isolated", "gpus-not-offered", "recovery-incomplete", "executor-cgroups-differ"),
+)
+def _setting_drift(member: Member) -> Iterator[Found]:
+    """A GPU, executor or recovery setting differs from that on most nodes with the same GPU model."""
+    if differences := _drift(member, lambda name: name.startswith("yarn.")):
+        yield Found("; ".join(differences))

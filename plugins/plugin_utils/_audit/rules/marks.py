@@ -1,0 +1,46 @@
+"""Rules about what we have taken out of service on a node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....module_utils._gpu.facts import label
+from ....module_utils._shell import excerpt
+from ..._hadoop import keys
+from ..._output.lines import ERROR, WARNING
+from .rule import HOST, Found, RuleSet
+from .subjects import Node
+
+RULES: RuleSet[Node] = RuleSet()
+
+
+@RULES.add(
+    "fence-pending",
+    WARNING,
+    HOST,
+    consequence="The node gets no new work while its GPU containers run, and no GPU work until the fence is finished.",
+    fix="Run `fence` again once the container has ended, or with `gpufleet_end_holder`.",
+)
+def _pending(node: Node) -> Iterator[Found]:
+    """A fence waits for a container, with the node's GPUs lowered to 0 at the ResourceManager."""
+    if node.record and node.record.marks.waiting:
+        yield Found(excerpt(f"a fence is pending: {node.record.marks.waiting}", 400))
+
+
+@RULES.add(
+    "fence-undone",
+    ERROR,
+    HOST,
+    consequence="Jobs get a GPU that was taken out of service, or cannot open the one that they were given.",
+    fix="Run `fence` again. If another tool rewrites yarn-site.xml, let it keep our include.",
+)
+def _undone(node: Node) -> Iterator[Found]:
+    """A fenced GPU is on offer, or would be at the NodeManager's next start."""
+    record = node.record
+    if record is None or record.marks.waiting:
+        return
+    next_start = {device.minor for device in node.worker.startup.devices or ()}
+    for gpu in (judged.gpu for judged in node.health.gpus if record.marks.bars(judged.gpu.uuid)):
+        if node.offers(gpu) or gpu.minor in next_start:
+            when = "YARN offers it" if node.offers(gpu) else "the files would offer it again"
+            yield Found(f"{label(gpu)} is fenced, but {when}", node.place(keys.DEVICES))

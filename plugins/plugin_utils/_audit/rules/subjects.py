@@ -1,0 +1,121 @@
+"""What the rules look at."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from ....module_utils._gpu.model import Gpu, HostHealth
+from ..._hadoop import executor, keys
+from ..._hadoop.configuration import Configuration
+from ..._hadoop.daemon_files import DaemonFiles
+from ..._hadoop.device_list import Device
+from ..._hadoop.evidence import Evidence
+from ..._hadoop.executor_cfg import ExecutorCfg
+from ..._hadoop.files import Place
+from ..._hadoop.nodemanager_start import uses_gpu_plugin
+from ..._hadoop.startup import Startup
+from ..._observe.nodemanager import Worker
+from ..._records.node import NAME as RECORD
+from ..._records.node import Record, read_record
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A daemon's files, which load, with or without a host."""
+
+    files: DaemonFiles
+    config: Configuration
+    startup: Startup
+    cfg: ExecutorCfg | None = None
+    wants_isolation: bool = True
+    evidence: Evidence = field(default_factory=Evidence)
+
+    @property
+    def cgroup_root(self) -> str | None:
+        """The directory that holds the NodeManager's devices controller."""
+        mounted = executor.mounted_controller(self.evidence.mounts)
+        return self.config.get(keys.CGROUP_MOUNT_PATH) or (mounted and posixpath.dirname(mounted))
+
+    def real_path(self, path: str) -> str:
+        return self.evidence.path(path).real_path or posixpath.normpath(path)
+
+    @property
+    def has_gpu_plugin(self) -> bool:
+        return uses_gpu_plugin(self.config)
+
+    @property
+    def isolates(self) -> bool:
+        return self.has_gpu_plugin and executor.is_linux(self.config)
+
+
+@dataclass(frozen=True)
+class Node:
+    """One worker, observed and judged."""
+
+    worker: Worker
+    health: HostHealth
+    options: Mapping[str, Any]
+
+    @cached_property
+    def setup(self) -> Setup | None:
+        return setup_of(self.worker, self.options["isolation"])
+
+    @property
+    def record(self) -> Record | None:
+        """Raises ConfigError if it is damaged."""
+        path = f"{self.options['state_dir']}/{RECORD}"
+        return read_record(path, self.worker.survey.user.read_file(path))
+
+    @property
+    def config(self) -> Configuration | None:
+        return self.setup.config if self.setup else None
+
+    def place(self, setting: str) -> Place | None:
+        return self.config.place(setting) if self.config else None
+
+    @property
+    def devices(self) -> tuple[Device, ...] | None:
+        """Those of the running NodeManager if it can be asked, or else those of its next start."""
+        running = self.worker.running
+        return running.devices if running and running.settings else self.worker.startup.devices
+
+    def offers(self, gpu: Gpu) -> bool | None:
+        startup, running = self.worker.startup, self.worker.running
+        if running and running.settings:
+            if running.devices is None:
+                # With `auto` it keeps every GPU that it found as it started.
+                return True
+        elif startup.will_start is False or (startup.devices is None and not startup.will_start):
+            return None
+        if not self.devices:
+            # A static count names no GPU, so a job may meet any.
+            return bool(startup.static_gpus)
+        if gpu.minor is None:
+            return True if any(device.index == gpu.index for device in self.devices) else None
+        return any(device.minor == gpu.minor for device in self.devices)
+
+    def holders(self, gpu: Gpu) -> list[str] | None:
+        by_minor = self.worker.running.holders() if self.worker.running else None
+        if by_minor is not None and gpu.minor is not None:
+            return by_minor.get(gpu.minor, [])
+        return sorted({process.container for process in gpu.processes if process.container}) or None
+
+
+def setup_from(files: DaemonFiles | None, startup: Startup) -> Setup | None:
+    if files is None or files.config is None or startup.is_aborted:
+        return None
+    return Setup(files, files.config, startup)
+
+
+def setup_of(worker: Worker, wants_isolation: bool = True) -> Setup | None:
+    setup, cfg = setup_from(worker.files, worker.startup), worker.executor_file.cfg if worker.executor_file else None
+    return setup and replace(
+        setup,
+        cfg=cfg if isinstance(cfg, ExecutorCfg) else None,
+        wants_isolation=wants_isolation,
+        evidence=worker.evidence,
+    )

@@ -1,0 +1,230 @@
+"""Sweeps one worker for `heal`, at the cost of an audit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._gpu.facts import label
+from ...module_utils._gpu.health import policy_from
+from ...module_utils._gpu.kernel_log import KernelLog
+from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN, JudgedGpu
+from ...module_utils._gpu.xids import last_all_clear
+from ...module_utils._shell import excerpt
+from .._audit.rules.subjects import Node
+from .._hadoop import executor, services
+from .._hadoop.files import Absence
+from .._hadoop.nodemanager_start import uses_gpu_plugin
+from .._ledger.node_report import node_report
+from .._observe.channel import Channel
+from .._observe.daemon import manages_files
+from .._observe.holders import parse_holdings
+from .._observe.node_state import Situation, situation_of
+from .._observe.nodemanager import Worker, observe_worker
+from .._observe.resourcemanager import await_cluster
+from .._settings.host_files import Places
+from .._settings.settings import HEALTH_SCRIPT_NAME
+from .._transaction.transaction import await_turn
+from .faults import MISSING
+from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, symptom_of
+
+_BOOT_SECONDS = 600
+
+
+def sweep_node(run: Channel, options: Mapping[str, Any]) -> Sweep:
+    policy_from(options)
+    worker = observe_worker(run, options, with_gpus=True)
+    sweep = sweep_of(worker, options)
+    if sweep.report.unsettled:
+        # That restart may still be at work, and a daemon in the middle of one tells nothing.
+        await_turn(run, options, options["probe_timeout"])
+        worker = observe_worker(run, options, with_gpus=True)
+        sweep = sweep_of(worker, options)
+    if sweep.symptoms and sweep.policy.on_host_fault == "drain":
+        # A drain erases the operator's overrides, which only the ResourceManager knows.
+        with suppress(ClusterUnavailable):
+            situation = situation_of(worker, options, await_cluster(run, options, worker.survey))
+            return replace(sweep, report=node_report(situation, situation.record))
+    return sweep
+
+
+def sweep_of(worker: Worker, options: Mapping[str, Any]) -> Sweep:
+    return _Sweeper(situation_of(worker, options, "it is not asked in a sweep"), options).sweep()
+
+
+class _Sweeper:
+    def __init__(self, situation: Situation, options: Mapping[str, Any]) -> None:
+        assert situation.worker.gpus is not None
+        self.situation, self.options, self.worker = situation, options, situation.worker
+        self.snapshot, self.health = situation.worker.gpus, situation.health
+        self.node = Node(self.worker, self.health, options)
+        self.report = node_report(situation, situation.record)
+        self.places = Places.of(self.worker.survey, options["state_dir"])
+        self.just_booted = (self.snapshot.uptime_seconds or _BOOT_SECONDS) < _BOOT_SECONDS
+        self.changed_verdicts = frozenset(policy_from(options).signal_verdicts)
+
+    def sweep(self) -> Sweep:
+        options, worker = self.options, self.worker
+        drift, drift_restarts = self._drift()
+        return Sweep(
+            report=self.report,
+            policy=Policy(
+                is_enabled=options["heal_enabled"],
+                in_maintenance=options["maintenance"],
+                on_host_fault=options["heal_on_host_fault"],
+                confirm_sweeps=options["heal_confirm_sweeps"],
+                confirm_seconds=options["heal_confirm_seconds"],
+                clean_sweeps=options["heal_clean_sweeps"],
+                clean_seconds=options["heal_clean_seconds"],
+                repeats=options["heal_repeats"],
+                ends_holder=options["end_holder"],
+            ),
+            boot=worker.survey.boot_id,
+            gpus=tuple(self._gpus()),
+            symptoms=tuple(self._host_symptoms()),
+            is_readable=self.snapshot.enumerated and all(signal.verdict != UNKNOWN for signal in self.health.signals),
+            remarks=tuple(self._remarks()),
+            holdings=self._holdings(),
+            is_running=worker.running is not None,
+            cannot_start=worker.startup.will_start is False
+            and all(
+                problem.rule.startswith(("discovery-", "no-usable"))
+                for problem in worker.startup.problems
+                if problem.fatal
+            ),
+            drift=drift,
+            drift_restarts=drift_restarts,
+            **self._obstacles(),
+        )
+
+    def _gpus(self) -> Iterator[SweptGpu]:
+        record, log = self.situation.record, self.snapshot.kernel_log or KernelLog()
+        present = {each.gpu.uuid: each for each in self.health.gpus}
+        known = {gpu.uuid: gpu for gpu in (record.gpus if record else ())}
+        for uuid in self.report.gpus:
+            if judged := present.get(uuid):
+                gpu = judged.gpu
+                yield SweptGpu(
+                    uuid,
+                    label(gpu),
+                    gpu.text("serial") or (known[uuid].serial if uuid in known else None),
+                    tuple(self._symptoms(judged)),
+                    is_readable=bool(gpu.values) and judged.verdict != UNKNOWN,
+                    is_offered=self._is_offered(judged),
+                    reset_at=last_all_clear([xid for xid in log.xids if xid.pci_bus_id == gpu.pci_bus_id]),
+                )
+            else:
+                symptoms = (replace(MISSING, comes_and_goes=self.just_booted),) if self.health.complete else ()
+                name = f"GPU {known[uuid].pci_bus_id or uuid}"
+                yield SweptGpu(uuid, name, known[uuid].serial, symptoms, is_readable=False, is_offered=False)
+
+    def _is_offered(self, judged: JudgedGpu) -> bool:
+        offered = self.node.offers(judged.gpu)
+        return not self.situation.marks.bars(judged.gpu.uuid) if offered is None else offered
+
+    def _symptoms(self, judged: JudgedGpu) -> Iterator[Symptom]:
+        for signal in judged.signals:
+            if counts_against_gpu(signal, self.changed_verdicts):
+                yield symptom_of(signal, just_booted=self.just_booted)
+
+    def _host_symptoms(self) -> Iterator[Symptom]:
+        signals = {signal.name: signal for signal in self.health.host_faults}
+        yield from (
+            symptom_of(signal, just_booted=self.just_booted) for signal in signals.values() if signal.name != STUCK
+        )
+        smi = self.snapshot.smi
+        is_excused = STUCK in self.changed_verdicts and STUCK not in signals
+        if (smi.stuck_pids or smi.timed_out) and self.report.gpus and not is_excused:
+            yield Symptom(STUCK, "nvidia-smi is stuck", comes_and_goes=True, pids=smi.stuck_pids)
+
+    def _remarks(self) -> Iterator[str]:
+        yield from (signal.message for signal in self.health.signals if signal.verdict in (DEGRADED, UNKNOWN, FAILED))
+        for judged in self.health.gpus:
+            is_anonymous = judged.gpu.uuid is None and not self.health.signals
+            for signal in judged.signals:
+                if signal.verdict == DEGRADED or (signal.verdict != OK and is_anonymous):
+                    yield f"{label(judged.gpu)}: {signal.message}"
+
+    def _holdings(self) -> tuple[tuple[str, ...], ...] | None:
+        running, situation = self.worker.running, self.situation
+        if running is None or not executor.is_linux(situation.in_force):
+            return ()
+        if situation.devices_in_use is None or self.worker.evidence.open_to_all is None:
+            return None if running.assigned or (running.assigned is None and any(running.openable.values())) else ()
+        content = self.worker.survey.user.read_file(self.places.holders)
+        saved = parse_holdings(content.decode("ascii", "replace") if isinstance(content, bytes) else "")
+        listed = {device.minor for device in situation.devices_in_use}
+        if running.assigned and not listed <= self.worker.evidence.open_to_all:
+            # A listed GPU that nobody can open shows no holder.
+            seen = sum(len(minors & listed) for minors in running.openable.values())
+            if len(running.assigned) > seen:
+                return None
+        uuids = {each.gpu.minor: each.gpu.uuid for each in self.health.gpus}
+        held = (minors & listed | saved.get(name, frozenset()) for name, minors in running.openable.items())
+        return tuple(tuple(uuids.get(minor) or "" for minor in sorted(minors)) for minors in held if minors)
+
+    def _drift(self) -> tuple[str | None, bool]:
+        marks, worker, running = self.situation.marks, self.worker, self.worker.running is not None
+        barred = [each.gpu for each in self.health.gpus if marks.bars(each.gpu.uuid)]
+        if offered := [gpu for gpu in barred if self.node.offers(gpu)]:
+            return f"{label(offered[0])} is fenced, but on offer", running
+        minors = {each.gpu.minor for each in self.health.gpus}
+        if self.health.complete and (
+            strays := [str(each) for each in self.node.devices or () if each.minor not in minors]
+        ):
+            return f"no GPU answers to {', '.join(strays)} on the list", running
+        next_start = {device.minor for device in worker.startup.devices or ()}
+        if any(gpu.minor in next_start for gpu in barred) or (barred and running and worker.startup.devices is None):
+            return "the files would offer a fenced GPU again", False
+        if any(gpu.minor in (worker.evidence.open_to_all or ()) for gpu in barred):
+            return "a fenced GPU is open to containers", False
+        return None, False
+
+    def _obstacles(self) -> dict[str, Any]:
+        situation, found, running = self.situation, self.worker.survey, self.worker.running
+        configs, start = (situation.config, situation.in_force), self.worker.startup
+        has_commands = found.runs_under_unit or (self.options["nm_start_command"] and self.options["nm_stop_command"])
+        gets_drop_in = found.user.read_file(self.places.offered_gpus) is Absence.MISSING
+        lethal = situation.hazards(situation.config, None, fixes_kill_mode=gets_drop_in).lethal
+        other = next(
+            (
+                each
+                for each in start.problems
+                if each.fatal and not each.rule.startswith(("discovery-", "no-usable", "device-list", "cgroup-"))
+            ),
+            None,
+        )
+
+        def first(obstacles: Mapping[str, object]) -> str | None:
+            return next((excerpt(text, 300) for text, is_present in obstacles.items() if is_present), None)
+
+        has_script = services.health_script_names(situation.in_force)[:1] == [HEALTH_SCRIPT_NAME]
+        return {
+            "list_obstacle": first(
+                {
+                    f"{found.managed_by or 'another tool'} owns Hadoop's files": not manages_files(found, self.options),
+                    "the GPU plugin is off; run configure": not all(map(uses_gpu_plugin, configs)),
+                    f"the running NodeManager {running and running.trouble}": running and running.trouble,
+                    f"the NodeManager would not start: {other and other.message}": other,
+                }
+            ),
+            "restart_obstacle": first(
+                {
+                    "there is no systemd unit, and no gpufleet_nm_stop_command and _start_command": not has_commands,
+                    f"a restart would kill its containers: {' and '.join(lethal)}": lethal
+                    and situation.is_busy
+                    and not self.options["allow_killing_containers"],
+                }
+            ),
+            "fence_obstacle": first(
+                {
+                    "GPUs are not isolated on it; withdraw them all, or drain it": not all(
+                        map(executor.is_linux, configs)
+                    )
+                }
+            ),
+            "mark_obstacle": first({"its NodeManager does not call our health script; run configure": not has_script}),
+        }

@@ -1,0 +1,175 @@
+"""What a run of `heal` tells: heal.json, the summary, and the metrics. Their shapes are public."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from .._ledger.budget import Share
+from .._ledger.draft import Books
+from .._output.artifact import Artifact, plain_word
+from .._output.lines import ERROR, WARNING, Line, counted, grouped
+from .._output.out_of_service import of_entry
+from .._records.ledger import Entry
+from .._records.memory import HOST, Cure
+from .._records.node import timestamp
+from .planner import RESUME, Step
+from .proposals import NEEDS
+
+Report = dict[str, Any]
+_MOST_LINES = 40
+
+
+def heal_report(
+    books: Books,
+    budget: Share,
+    steps: Sequence[Step],
+    remarks: Mapping[str, Sequence[str]],
+    unswept: Mapping[str, str],
+    swept: int,
+) -> Report:
+    switch = books.switch
+    return {
+        "format": 1,
+        "generated_at": timestamp(books.now),
+        "paused": switch.paused and asdict(switch.paused),
+        "breaker": switch.tripped and asdict(switch.tripped),
+        "swept": swept,
+        "not_swept": dict(unswept),
+        "budget": books.budget(budget),
+        "working_gpus_out": books.spent(),
+        "gpus": sum(books.sizes()),
+        "steps": [asdict(step) | {"error": None} for step in steps],
+        "remarks": {name: list(texts) for name, texts in remarks.items()},
+        "nodes": {
+            entry.name: _node(entry) for entry in books.entries.values() if entry.memory.history or not entry.is_plain
+        },
+    }
+
+
+def _node(entry: Entry) -> Report:
+    return {
+        "out_of_service": of_entry(entry),
+        "faults": [
+            {
+                "gpu": None if subject == HOST else subject,
+                "serial": fault.serial,
+                "since": timestamp(fault.since) if fault.since else None,
+                "evidence": fault.evidence,
+                "needs": NEEDS.get(fault.cure),
+                "needs_operator": fault.cure >= Cure.OPERATOR,
+            }
+            for subject, fault in entry.memory.faults.items()
+        ],
+        "history": [{"time": timestamp(event.time), "text": event.text} for event in entry.memory.history],
+    }
+
+
+def stop_message(report: Report) -> str | None:
+    tripped = report["breaker"]
+    if tripped and not report["acted"] and tripped["since"] == report["generated_at"]:
+        return f"The breaker would trip, and heal would do nothing: {tripped['reason']}."
+    return tripped and (
+        f"The breaker tripped at {tripped['since']}, and heal does nothing: {tripped['reason']}. "
+        f"Look into it, then reset the breaker with: {RESUME}"
+    )
+
+
+def summary(report: Report) -> Iterator[Line]:
+    out = f"{report['working_gpus_out']} of a budget of {report['budget']} working GPUs out of service"
+    yield f"Heal: {counted(report['swept'], 'host')} swept, {out}", None
+    if paused := report["paused"]:
+        yield from grouped([("paused", f"since {paused['since']} by {paused['by']}: {paused['reason']}")], WARNING)
+    steps = report["steps"]
+    taken = [step for step in steps if not (step["withheld"] or step["error"])]
+    sections = {
+        ("Done" if report["acted"] else "Would do", WARNING): [(step["host"], step["text"]) for step in taken],
+        ("Failed", ERROR): [(step["host"], f"{step['text']} -- {step['error']}") for step in steps if step["error"]],
+        ("Withheld", WARNING): [
+            (step["host"], f"{step['text']} -- {step['withheld']}") for step in steps if step["withheld"]
+        ],
+        ("Only reported", ""): [(name, text) for name, texts in report["remarks"].items() for text in texts],
+        ("Not swept", WARNING): list(report["not_swept"].items()),
+    }
+    for (title, severity), texts in sections.items():
+        if texts:
+            lines = list(grouped(texts, severity))
+            yield title, None
+            yield from ((f"  {text}", colour) for text, colour in lines[:_MOST_LINES])
+            yield from [("  and more, in heal.json", None)] if lines[_MOST_LINES:] else ()
+    if not any(sections.values()):
+        yield "All is well", None
+
+
+def metrics(report: Report, now: int, part: str, *, succeeded: bool) -> dict[str, str]:
+    """Each file's text, by its name. The time of the last good sweep has its own, which a bad run leaves alone."""
+    nodes, own = report["nodes"], {"slice": part}
+    out = Counter(
+        (name, item["kind"], item["owner"]) for name, node in nodes.items() for item in node["out_of_service"]
+    )
+    faults = {name: node["faults"] for name, node in nodes.items() if node["faults"]}
+    outcomes = Counter(map(outcome_of, report["steps"]))
+    files = {
+        "gpufleet.prom": _gauge("gpus", "GPUs in the known fleet.", report["gpus"])
+        + _gauge("budget_gpus", "Working GPUs that may be out of service.", report["budget"])
+        + _gauge("working_gpus_out", "Working GPUs that are out of service or claimed.", report["working_gpus_out"])
+        + _gauge("heal_paused", "Whether heal is paused.", bool(report["paused"]))
+        + _gauge("heal_breaker_tripped", "Whether the breaker has tripped.", bool(report["breaker"]))
+        + _series(
+            "marks",
+            "Fences, withdrawals, drains and unhealthy marks.",
+            [({"node": node, "kind": kind, "owner": owner}, count) for (node, kind, owner), count in out.items()],
+        )
+        + _series("faults", "Latched faults.", [({"node": name}, len(each)) for name, each in faults.items()])
+        + _series(
+            "faults_needing_operator",
+            "Those that heal will not return.",
+            [({"node": name}, sum(fault["needs_operator"] for fault in each)) for name, each in faults.items()],
+        ),
+        f"gpufleet-run-{part}.prom": _gauge(
+            "heal_acting", "Whether the last run was allowed to act.", report["acted"], own
+        )
+        + _gauge("heal_hosts_swept", "Hosts that the last run swept.", report["swept"], own)
+        + _gauge("heal_hosts_not_swept", "Hosts that it could not sweep.", len(report["not_swept"]), own)
+        + _series(
+            "heal_steps",
+            "Its steps.",
+            [(own | {"outcome": name}, outcomes[name]) for name in ("taken", "withheld", "failed")],
+        ),
+    }
+    last_good = _gauge("heal_last_success_timestamp_seconds", "When the last good sweep was.", now, own)
+    return files | ({f"gpufleet-success-{part}.prom": last_good} if succeeded else {})
+
+
+def _gauge(name: str, meaning: str, value: int, labels: Mapping[str, object] | None = None) -> str:
+    return _series(name, meaning, [(labels or {}, value)])
+
+
+def _series(name: str, meaning: str, samples: Sequence[tuple[Mapping[str, object], int]]) -> str:
+    def escaped(value: object) -> str:
+        return str(value).replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+
+    lines = [f"# HELP gpufleet_{name} {meaning}", f"# TYPE gpufleet_{name} gauge"]
+    for labels, value in samples:
+        pairs = ",".join(f'{label}="{escaped(text)}"' for label, text in labels.items())
+        lines.append(f"gpufleet_{name}{f'{{{pairs}}}' if pairs else ''} {int(value)}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def of_heal(report: Report, *, failed: bool) -> Artifact:
+    hosts: dict[str, Artifact] = {name: {"swept": False, "steps": []} for name in report["not_swept"]}
+    for step in report["steps"]:
+        told = {"kind": step["kind"], "subject": plain_word(step["subject"]), "outcome": outcome_of(step)}
+        hosts.setdefault(step["host"], {"swept": True, "steps": []})["steps"].append(told)
+    return {
+        "failed": failed,
+        **{name: report[name] for name in ("acted", "swept", "budget", "working_gpus_out")},
+        **{name: bool(report[name]) for name in ("paused", "breaker")},
+        "hosts": hosts,
+    }
+
+
+def outcome_of(step: Mapping[str, Any]) -> str:
+    return "withheld" if step["withheld"] else "failed" if step["error"] else "taken"

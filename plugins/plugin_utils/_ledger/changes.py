@@ -1,0 +1,94 @@
+"""What the steps of a run tell each other: a node's report, the order for it, and what a ResourceManager's host has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+from .._records.node import NO_MARKS, OPERATOR, Mark, Marks
+
+
+@dataclass(frozen=True)
+class NodeReport:
+    # By which the ResourceManager may know it, the likeliest first.
+    names: tuple[str, ...]
+    gpus: tuple[str, ...] = ()
+    dead: tuple[str, ...] = ()
+    marks: Marks = NO_MARKS
+    revision: int = 0
+    # A restart of ours is under way, or was cut short.
+    unsettled: bool = False
+    overrides: dict[str, int] = field(default_factory=dict)
+    reserved: tuple[str, ...] = ()
+    # Whether a card that is not in `gpus` is surely not in the host.
+    is_complete: bool = True
+    has_host_fault: bool = False
+    # What its files would register.
+    size: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one node is to undergo. GPUs are named by UUID."""
+
+    owner: str = OPERATOR
+    fence: dict[str, Mark] = field(default_factory=dict)
+    # Those of them that the sweep proved dead, in case the evidence fades before the act.
+    dead: tuple[str, ...] = ()
+    withdraw: Mark | None = None
+    mark_unhealthy: Mark | None = None
+    drain: Mark | None = None
+    # These go on the list, whatever their health.
+    lift: tuple[str, ...] = ()
+    lift_withdrawal: bool = False
+    lift_unhealthy: bool = False
+    lift_drain: bool = False
+    forget: tuple[str, ...] = ()
+    # Bring the GPU list, the daemon and the cgroup in line with the marks.
+    relist: bool = False
+    # The budget covers all of the node's GPUs, so a fence may wait with the node's count at 0.
+    whole: bool = False
+    # After a drain: start the daemon, and put these back.
+    start: bool = False
+    overrides: dict[str, int] = field(default_factory=dict)
+    # By the controller's clock. Later, another run may have freed the claim.
+    not_after: int | None = None
+
+    @property
+    def takes_node(self) -> bool:
+        return bool(self.whole or self.withdraw or self.mark_unhealthy or self.drain)
+
+    @property
+    def visits_node(self) -> bool:
+        return bool(self.relist or self.mark_unhealthy or self.lift_unhealthy or self.start)
+
+
+def marks_after(old: Marks, order: Order, dead: Collection[str]) -> Marks:
+    """An operator takes over the marks of others. Nobody else changes a mark that is not theirs."""
+
+    def settled(present: Mark | None, wanted: Mark | None, lifted: bool) -> Mark | None:
+        if present is None:
+            return wanted
+        if lifted and order.owner in (OPERATOR, present.owner):
+            return None
+        return wanted if wanted and wanted.owner == OPERATOR != present.owner else present
+
+    gone = {*order.lift, *order.forget}
+    fences = {
+        uuid: mark
+        for uuid in {**old.fences, **order.fence}
+        if (mark := settled(old.fences.get(uuid), order.fence.get(uuid), uuid in gone))
+    }
+    new = replace(
+        old,
+        fences=fences,
+        withdrawal=settled(old.withdrawal, order.withdraw, order.lift_withdrawal),
+        unhealthy=settled(old.unhealthy, order.mark_unhealthy, order.lift_unhealthy),
+    )
+    if not new.bars_any:
+        return replace(NO_MARKS, unhealthy=new.unhealthy)
+    return replace(
+        new,
+        dead=tuple(sorted(uuid for uuid in {*old.dead, *dead} if new.bars(uuid))),
+        indexes={uuid: index for uuid, index in old.indexes.items() if new.bars(uuid)},
+    )

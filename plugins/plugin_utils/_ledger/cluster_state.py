@@ -1,0 +1,139 @@
+"""The cluster, put together from what each ResourceManager's host has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._safe_mode.threshold import Need
+from .._hadoop import exclude_file
+from .._output.results import Refusal
+from .._records.ledger import Ledger, merged
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    # Both by inventory name.
+    masters: Mapping[str, MasterView]
+    # Why each of the others could not be reached.
+    down: Mapping[str, str] = field(default_factory=dict)
+
+    def check(self) -> None:
+        if not (self.masters or self.down):
+            raise Refusal(
+                "the ledger is on the ResourceManagers' hosts, and the inventory has none. "
+                "Put them in the group resourcemanagers, or name yours in gpufleet_resourcemanagers; "
+                "a sliced job needs gpufleet_resourcemanager_hosts"
+            )
+        if not self.masters:
+            raise Refusal(f"no ResourceManager's host can be reached: {self._who_is_down}")
+        if self.active.nodes is None:
+            raise Refusal(f"{self.active.trouble}. Start one, or set gpufleet_rm_url")
+        # Two runs that reach different hosts would otherwise each think that they have the lock.
+        if not (self.is_complete or self.active.is_active):
+            raise Refusal(f"the active ResourceManager's host is needed for the ledger's lock, and {self.gap}")
+
+    @property
+    def is_complete(self) -> bool:
+        return not self.down and len(self.masters) >= self.active.peers
+
+    @property
+    def gap(self) -> str:
+        lacking = f"the inventory has only {len(self.masters)} of the {self.active.peers} ResourceManagers"
+        return f"a host cannot be reached: {self._who_is_down}" if self.down else lacking
+
+    @property
+    def _who_is_down(self) -> str:
+        return "; ".join(f"{name} ({why})" for name, why in self.down.items())
+
+    @cached_property
+    def active_first(self) -> list[str]:
+        return sorted(
+            self.masters, key=lambda name: (self.masters[name].nodes is None, not self.masters[name].is_active)
+        )
+
+    @property
+    def active(self) -> MasterView:
+        return self.masters[self.active_first[0]]
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return merged(self.masters[name].ledger for name in self.active_first)
+
+    @cached_property
+    def nodes(self) -> dict[str, SeenNode]:
+        """A host that is listed twice counts by its live record."""
+        return {node.host: node for node in sorted(self.active.nodes or (), key=lambda node: node.state in LIVE_STATES)}
+
+    @cached_property
+    def excluded_by_us(self) -> set[str]:
+        """On any ResourceManager."""
+        files = (view.exclude for view in self.masters.values())
+        return {
+            host
+            for file in files
+            if file.content
+            for host in exclude_file.our_hosts(file.path, file.content.encode("latin-1"))
+        }
+
+    def state_of(self, host: str) -> str | None:
+        return self.nodes[host].state if host in self.nodes else None
+
+
+@dataclass(frozen=True)
+class SeenNode:
+    host: str
+    state: str
+    gpus: int = 0
+    # Only where safe mode is armed.
+    total: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ExcludeFile:
+    path: str = ""
+    # Each character is one byte. None if there is no such file yet.
+    content: str | None = None
+    # Why it cannot be changed.
+    obstacle: str | None = None
+    # The include file's hosts, where one is set.
+    included: tuple[str, ...] = ()
+    # The address of each live node, if either file has addresses in it.
+    addresses: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class MasterView:
+    # The same for every inventory, so that all runs lock in one order.
+    rank: str
+    is_active: bool
+    now: int
+    ledger: Ledger
+    exclude: ExcludeFile
+    # None if no ResourceManager answers; `trouble` then says why.
+    nodes: tuple[SeenNode, ...] | None = None
+    trouble: str | None = None
+    # How many ResourceManagers its files name.
+    peers: int = 1
+    # Safe mode's armed threshold, as absolute amounts, and the hosts that have its loan.
+    floor: tuple[Need, ...] = ()
+    lenders: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MasterWrite:
+    ledger: Ledger | None = None
+    # The exclude file as it was read, and as it is to be.
+    exclude: ExcludeFile | None = None
+    content: str | None = None
+    # Whether each of these nodes must be out after the refresh, which falls to whichever host is active by then.
+    expect_out: dict[str, bool] = field(default_factory=dict)
+    # Those to go out that were registered.
+    live: tuple[str, ...] = ()
+    was_active: bool = False
+    # The last host checks the outcome, active or not.
+    is_last: bool = False
+    # Mere bookkeeping is not reported as a change.
+    is_change: bool = False

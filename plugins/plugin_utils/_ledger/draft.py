@@ -1,0 +1,303 @@
+"""One run's working copy of the ledger: what nodes have reported, and what the run claims."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._safe_mode.threshold import progress
+from .._hadoop import keys
+from .._output.results import Refusal
+from .._records.ledger import Claim, Drain, Entry, Ledger, Switch
+from .._records.memory import HOST
+from .._records.node import HEAL, OPERATOR
+from .budget import Share, cost, gpus_out, is_wholly_out
+from .changes import NodeReport, Order
+from .cluster_state import ClusterState, MasterWrite
+from .exclusions import excluded_by_others, plan_exclusions
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    by: str
+    # The ledger's sequence number and time before the run looked at any node.
+    seen_sequence: int
+    began: int
+    claim_seconds: int
+
+
+@dataclass(frozen=True)
+class Grant:
+    host: str
+    order: Order
+
+
+@dataclass(frozen=True)
+class Decision:
+    # Both by inventory name, the active ResourceManager first.
+    writes: dict[str, MasterWrite] = field(default_factory=dict)
+    grants: dict[str, Grant] = field(default_factory=dict)
+    # Each with the name of the host that it is about.
+    notes: tuple[tuple[str, ...], ...] = ()
+
+
+def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The node's GPUs and its dead ones. A card that has vanished stays, until another makes up the number."""
+    if entry.gpus == report.gpus:
+        return report.gpus, report.dead
+    known = set(entry.gpus) - set(report.reserved)
+    missing = sorted(known - set(report.gpus))[: max(len(known) - len(report.gpus), 0)]
+    dead = [uuid for uuid in missing if report.is_complete or uuid in entry.dead]
+    return tuple(sorted((*report.gpus, *missing))), tuple(sorted((*report.dead, *dead)))
+
+
+class Books:
+    def __init__(self, cluster: ClusterState, run: Run) -> None:
+        cluster.check()
+        self.cluster, self.run, self.now = cluster, run, cluster.active.now
+        self.entries = dict(cluster.ledger.nodes)
+        self.switch = cluster.ledger.heal
+        # Whether the change of the ledger is itself what was asked for.
+        self.is_deliberate = False
+        self.grants: dict[str, Grant] = {}
+        self.notes: list[tuple[str, ...]] = []
+        self._hosts = {entry.name: host for host, entry in self.entries.items()}
+        self._host_faults: set[str] = set()
+        self._changed: set[str] = set()
+        self._exclude: dict[str, int | None] = {}
+        self._readmit: set[str] = set()
+
+    def host_of(self, name: str, names: Sequence[str]) -> str | None:
+        """The ResourceManager's name for an inventory host."""
+        for candidate in names:
+            if candidate in self.cluster.nodes or (candidate in self.entries and self.entries[candidate].name):
+                return candidate
+        if name in self._hosts:
+            return self._hosts[name]
+        wanted = {each.lower() for each in (*names, name)}
+        like = [
+            host
+            for host in self.cluster.nodes
+            if host.lower() in wanted or (host.lower().partition(".")[0] in wanted and not host[:1].isdigit())
+        ]
+        return like[0] if len(like) == 1 else None
+
+    def put(self, host: str, entry: Entry) -> None:
+        if entry != self.entries.get(host):
+            self.entries[host] = entry
+            self._changed.add(host)
+
+    def set_switch(self, switch: Switch) -> None:
+        self.is_deliberate |= switch != self.switch
+        self.switch = switch
+
+    def observe(self, name: str, report: NodeReport) -> str:
+        host = self.host_of(name, report.names) or next(iter(report.names), name)
+        entry = self.entries.get(host) or Entry()
+        if report.has_host_fault:
+            self._host_faults.add(host)
+        gpus, dead = _with_missing(entry, report)
+        told = name, gpus, dead, report.marks, report.revision
+        is_news = told != (entry.name, entry.gpus, entry.dead, entry.marks, entry.revision)
+        # Another run may have changed the node since it was looked at.
+        if is_news and (report.revision >= entry.revision or entry.sequence <= self.run.seen_sequence):
+            still_bad = (*report.dead, *([HOST] if report.has_host_fault else ()))
+            memory = entry.memory.after(self.now, entry.marks, report.marks, still_bad)
+            entry = replace(
+                entry, name=name, gpus=gpus, dead=dead, marks=report.marks, revision=report.revision, memory=memory
+            )
+        for run_id, claim in entry.claims.items():
+            if claim.expires < self.run.began and not report.unsettled:
+                entry = self._without_claim(host, entry, run_id)
+        if entry.drain and entry.drain.returning and self._is_back(host) and not report.unsettled:
+            entry = replace(entry, drain=None)
+        if entry is not self.entries.get(host):
+            self.put(host, entry)
+        return host
+
+    def _is_back(self, host: str) -> bool:
+        return host not in self.cluster.excluded_by_us and self.cluster.state_of(host) in ("RUNNING", "UNHEALTHY")
+
+    def _without_claim(self, host: str, entry: Entry, run_id: str) -> Entry:
+        claims = {other: claim for other, claim in entry.claims.items() if other != run_id}
+        never_began = run_id in entry.claims and entry.claims[run_id].drains and host not in self.cluster.excluded_by_us
+        keeps_drain = not never_began or any(claim.drains for claim in claims.values())
+        return replace(entry, claims=claims, drain=entry.drain if keeps_drain else None)
+
+    def sizes(self) -> list[int]:
+        """The GPUs of each node that the ledger or the ResourceManager knows."""
+        sizes = {host: node.gpus for host, node in self.cluster.nodes.items()}
+        sizes |= {host: max(len(entry.gpus), sizes.get(host, 0)) for host, entry in self.entries.items()}
+        return list(sizes.values())
+
+    def budget(self, share: Share) -> int:
+        sizes = self.sizes()
+        return share.of(sum(sizes), max([1, *sizes]))
+
+    def spent(self) -> int:
+        return sum(map(cost, self.entries.values()))
+
+    def price(self, host: str, order: Order, weight: int = 0) -> int:
+        """How many more working GPUs the order takes out."""
+        entry = self.entries.get(host) or Entry()
+        return cost(self._claimed(entry, order, Drain(order.drain, weight=weight) if order.drain else None)) - cost(
+            entry
+        )
+
+    def _claimed(self, entry: Entry, order: Order, drain: Drain | None) -> Entry:
+        claim = Claim(
+            self.now + self.run.claim_seconds,
+            tuple(order.fence),
+            order.takes_node,
+            drain is not None,
+            order.mark_unhealthy is not None,
+        )
+        dead = tuple(sorted({*entry.dead, *order.dead}))
+        return replace(entry, claims=entry.claims | {self.run.id: claim}, drain=drain or entry.drain, dead=dead)
+
+    def grant(
+        self,
+        name: str,
+        host: str,
+        order: Order,
+        *,
+        deadline: int | None = None,
+        weight: int = 0,
+        overrides: dict[str, int] | None = None,
+    ) -> None:
+        """The last three are for a drain."""
+        entry = replace(self.entries.get(host) or Entry(), name=name)
+        if order.drain:
+            new = Drain(order.drain, deadline, weight, overrides or {}, self.cluster.state_of(host) in LIVE_STATES)
+            entry = self._drained(name, host, entry, order, new)
+        elif order.fence or order.takes_node:
+            entry = self._claimed(entry, order, None)
+        if order.forget:
+            entry = replace(entry, gpus=tuple(uuid for uuid in entry.gpus if uuid not in order.forget))
+        if order.lift_drain:
+            entry, order = self._readmitted(name, host, entry, order)
+        self.put(host, entry)
+        self.grants[name] = Grant(host, order)
+
+    def _drained(self, name: str, host: str, entry: Entry, order: Order, new: Drain) -> Entry:
+        old = entry.drain
+        if excluded_by_others(self.cluster, host) and host not in self.cluster.excluded_by_us:
+            if self.cluster.state_of(host) in ("RUNNING", "UNHEALTHY"):
+                raise Refusal(
+                    f"someone else has put {name} in the exclude file without applying that, so it is not draining. "
+                    "Remove that entry, or run yarn rmadmin -refreshNodes -g -1 -server"
+                )
+            self.notes.append((name, "someone else has excluded it, so it is theirs to restore"))
+            return entry
+        deadline = self._exclude[host] = new.deadline or (old.deadline if old and not old.returning else None)
+        if old is None:
+            return self._claimed(
+                replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), order, new
+            )
+        mark = new.mark if new.mark.owner == OPERATOR != old.mark.owner or old.returning else old.mark
+        return replace(entry, drain=replace(old, mark=mark, deadline=deadline, returning=False))
+
+    def _readmitted(self, name: str, host: str, entry: Entry, order: Order) -> tuple[Entry, Order]:
+        drain, order = entry.drain, replace(order, lift_drain=False)
+        is_ours = order.owner in (OPERATOR, drain.mark.owner) if drain else host in self.cluster.excluded_by_us
+        if excluded_by_others(self.cluster, host):
+            self.notes.append((name, "someone else has excluded it, and it stays so"))
+            self._readmit |= {host} if is_ours else set()
+            return replace(entry, drain=None) if is_ours else entry, order
+        if not is_ours:
+            return entry, order
+        self._readmit.add(host)
+        if drain is None:
+            return entry, replace(order, start=True)
+        if not drain.returning:
+            subject, is_forced = HOST if drain.mark.owner == HEAL else None, host in self._host_faults
+            entry = replace(entry, memory=entry.memory.unmarked(self.now, subject, "drained", is_still_bad=is_forced))
+        entry = replace(entry, drain=replace(drain, returning=True) if drain.stops_daemon else None)
+        return entry, replace(order, start=drain.stops_daemon, overrides=drain.overrides)
+
+    def settle(self, name: str, grant: Grant, report: NodeReport | None, *, was_tried: bool) -> None:
+        """A claim stays while it is unknown what became of the node."""
+        if report:
+            self.observe(name, report)
+        entry = self.entries.get(grant.host)
+        if entry is None:
+            return
+        if not (was_tried and grant.order.visits_node) or (report and not report.unsettled):
+            entry = self._without_claim(grant.host, entry, self.run.id)
+        if entry.drain and entry.drain.returning and not was_tried and grant.host in self.cluster.excluded_by_us:
+            entry = replace(entry, drain=replace(entry.drain, returning=False))
+        self.put(grant.host, entry)
+
+    def decision(self) -> Decision:
+        edits = plan_exclusions(self.cluster, self._exclude, self._readmit) if self._exclude or self._readmit else {}
+        ledger = self.ledger()
+        writes = {}
+        for name in self.cluster.active_first:
+            is_behind = ledger != self.cluster.masters[name].ledger
+            write = edits.get(name, MasterWrite())
+            writes[name] = replace(write, ledger=ledger if is_behind else None, is_change=self.is_deliberate)
+        return Decision(writes, self.grants, (*self.notes, *self._largest_request()))
+
+    def ledger(self) -> Ledger:
+        old = self.cluster.ledger
+        changed = [host for host in self._changed if self.entries[host] != old.nodes.get(host)]
+        if not changed and self.switch == old.heal:
+            return old
+        # By the clock where that is ahead, so that copies written while the other host was down do not tie.
+        sequence = max(old.sequence + 1, self.now)
+        nodes = self.entries | {host: replace(self.entries[host], sequence=sequence) for host in changed}
+        return Ledger(sequence, nodes, old.heal if self.switch == old.heal else replace(self.switch, sequence=sequence))
+
+    def registered(self, host: str) -> int:
+        return self.cluster.nodes[host].gpus if self.cluster.state_of(host) == "RUNNING" else 0
+
+    def _left_on(self, host: str, entry: Entry | None) -> int:
+        """The GPUs on offer once every claim is carried out."""
+        if entry is None or entry.is_plain:
+            return self.registered(host)
+        return 0 if is_wholly_out(entry) else min(self.registered(host), len(set(entry.gpus) - gpus_out(entry)))
+
+    def takes_last_gpu(self, host: str, order: Order) -> bool:
+        entry = self.entries[host]
+        if not self._left_on(host, entry) or self._left_on(host, self._claimed(entry, order, None)):
+            return False
+        return not any(self._left_on(other, self.entries.get(other)) for other in self.cluster.nodes if other != host)
+
+    def safe_mode_obstacle(self, host: str, order: Order, *, force: bool = False) -> str | None:
+        if any(host in view.lenders for view in self.cluster.masters.values()) and order != Order(order.owner):
+            return "it has safe mode's loan, which would be taken for its size; wait for safe mode to end, or leave it"
+        if force or not (floor := self.cluster.active.floor):
+            return None
+        entry = self.entries.get(host) or Entry()
+        entry = replace(entry, dead=(*entry.dead, *order.dead))
+        taken = self._claimed(entry, order, Drain(order.drain) if order.drain else None)
+        before, after = (progress(floor, self._working(self.entries | {host: each}), {}) for each in (entry, taken))
+        for old, new in zip(before, after, strict=True):
+            if not new.is_met and new.present < old.present:
+                return f"it would leave {new.present} {new.what}, below safe mode's threshold of {new.needed}"
+        return None
+
+    def _working(self, entries: Mapping[str, Entry]) -> dict[str, dict[str, int]]:
+        """What each running node has, once every claim is carried out."""
+        sizes = {}
+        for host, node in self.cluster.nodes.items():
+            entry = entries.get(host) or Entry()
+            leaves = entry.drain or entry.marks.unhealthy or any(each.marks_unhealthy for each in entry.claims.values())
+            if node.state == "RUNNING" and not leaves:
+                working = len(set(entry.gpus) - gpus_out(entry) - set(entry.dead)) if entry.gpus else node.gpus
+                sizes[host] = node.total | {keys.GPU: min(node.gpus, working)}
+        return sizes
+
+    def _largest_request(self) -> Iterator[tuple[str, str]]:
+        if not self.grants:
+            return
+        before = max((node.gpus for node in self.cluster.nodes.values() if node.state == "RUNNING"), default=0)
+        if (
+            after := max((self._left_on(host, self.entries.get(host)) for host in self.cluster.nodes), default=0)
+        ) < before:
+            told = f"the largest GPU request falls from {before} to {after}; larger ones are refused"
+            yield from (
+                (name, told) for name, grant in self.grants.items() if grant.order.fence or grant.order.takes_node
+            )

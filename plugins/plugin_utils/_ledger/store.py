@@ -1,0 +1,57 @@
+"""Locks, reads and writes one host's copy of the ledger."""
+
+from __future__ import annotations
+
+import base64
+import time
+
+from ...module_utils._shell import OUTPUT_LIMIT, ProbeError, Section, command, excerpt
+from .._observe.channel import Channel, functions
+from .._observe.daemon import Survey
+from .._records.documents import read_as
+from .._records.ledger import NAME, Ledger
+
+# A run that dies keeps the others waiting for this long.
+LEASE_SECONDS = 90
+_PATIENCE_SECONDS = 600
+_TAKEN = 75
+
+
+def read_ledger(found: Survey, state_dir: str) -> Ledger:
+    path = f"{state_dir}/{NAME}"
+    return read_as(Ledger, path, found.user.read_file(path)) or Ledger()
+
+
+class LedgerStore:
+    def __init__(self, run: Channel, state_dir: str, run_id: str) -> None:
+        self._run, self._state_dir, self._run_id = run, state_dir, run_id
+
+    def lock(self) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        attempt = command("lock_ledger", self._state_dir, self._run_id, LEASE_SECONDS, 80)
+        while (reply := self._call(attempt)).status == _TAKEN:
+            if time.monotonic() > deadline:
+                raise ProbeError(f"other runs have kept the ledger locked for {_PATIENCE_SECONDS} s; run again")
+        _check(reply, "locked")
+
+    def write(self, ledger: Ledger | None, more_seconds: int) -> None:
+        """Without a ledger, it only proves that the lock is still ours."""
+        step = command(
+            "guarded", self._state_dir, "store" if ledger else "renew", self._run_id, LEASE_SECONDS + more_seconds
+        )
+        if ledger:
+            if len(content := ledger.encode()) > OUTPUT_LIMIT:
+                raise ProbeError("the ledger would pass its limit of 8 MiB; forget the nodes that are retired")
+            step = f"{step.strip()} <<'.'\n{base64.encodebytes(content).decode()}.\n"
+        _check(self._call(step), "written")
+
+    def release(self) -> None:
+        self._call(command("guarded", self._state_dir, "release", self._run_id))
+
+    def _call(self, step: str) -> Section:
+        return self._run(f"{functions('launch')}{functions('ledger')}section ledger {step}", private=True)["ledger"]
+
+
+def _check(reply: Section, verb: str) -> None:
+    if reply.status != 0:
+        raise ProbeError(f"the ledger cannot be {verb}: {excerpt(reply.text, 400) or 'its directory is not usable'}")

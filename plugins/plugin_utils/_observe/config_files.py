@@ -1,0 +1,51 @@
+"""`config_info`: any of a host's Hadoop files, as Hadoop would load them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._hadoop import java
+from .._hadoop.configuration import Configuration, Jvm
+from .._hadoop.files import ConfigUnknown, Place
+from .._hadoop.xml_reader import XmlReader
+from .channel import Run
+from .daemon import NODEMANAGER, Survey, survey
+
+
+def read_configuration(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+    names = [name.strip() for name in options["files"]]
+    found = survey(run, NODEMANAGER, options, names)
+    if found.conf_dir is None:
+        raise ConfigUnknown("no NodeManager runs, and no usual directory holds a yarn-site.xml", "Set conf_dir.")
+    reader = XmlReader(found.user.read_file, found.conf_dir, found.cwd)
+    loaded = {name: reader.definitions(name) for name in names}
+    missing = [name for name, definitions in loaded.items() if definitions is None]
+    if missing == list(loaded):
+        fix = "Check conf_dir, and that the daemon's user may enter it."
+        raise ConfigUnknown(f"it holds none of {', '.join(names)}", fix, Place(found.conf_dir))
+
+    config = Configuration([item for name in names for item in loaded[name] or ()], _jvm(found, options))
+    if options["keys"] is None:
+        # `get` trims the name that it is asked for, so nothing can reach a padded one.
+        keys = [name for name in config.names() if name == java.trim(name)]
+    else:
+        keys = [java.trim(key) for key in options["keys"]]
+    return {
+        "conf_dir": found.conf_dir,
+        "values": {key: config.get(key) for key in keys},
+        "sources": {
+            key: {"file": place.file, "line": place.line, "final": config.is_final(key), "raw": config.raw(key)}
+            for key in keys
+            if (place := config.place(key))
+        },
+        "missing_files": missing,
+    }
+
+
+def _jvm(found: Survey, options: Mapping[str, Any]) -> Jvm:
+    def given(name: str, otherwise: Mapping[str, str]) -> Mapping[str, str]:
+        return otherwise if options[name] is None else {str(key): str(value) for key, value in options[name].items()}
+
+    env = (found.choice.daemon and found.choice.daemon.env) or found.session_env
+    return Jvm(given("env", env), given("system_properties", found.system_properties()))

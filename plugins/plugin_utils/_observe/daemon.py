@@ -1,0 +1,237 @@
+"""Finds a daemon's process, user, configuration directory and version, in one round trip."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._cluster.access import Access
+from ...module_utils._gpu.model import integer
+from ...module_utils._options import OptionError
+from ...module_utils._shell import ProbeError, Sections, command, text_of
+from .._hadoop.configuration import Configuration, Jvm
+from .._hadoop.daemon_files import CAPACITY_SCHEDULER, NODE_RESOURCES, SITE_FILES, DaemonFiles, load_daemon_files
+from .._hadoop.files import Absence, ConfigError, ConfigUnknown
+from .._hadoop.problem import NOT_FOUND, Problem, quoted
+from .._hadoop.version import checked_release, version_in
+from .access import chosen_access, daemons_access
+from .channel import Run, functions
+from .daemon_user import DaemonUser, read_account
+from .processes import Choice, choose_daemon, environment, read_processes
+
+_ENV_SCRIPTS = ("hadoop-env.sh", "yarn-env.sh")
+
+
+@dataclass(frozen=True)
+class Role:
+    title: str
+    # In the names of our variables, and of TDP's directories.
+    short: str
+    main_class: str
+    further_file: str
+
+    def units(self, chosen: str | None) -> list[str]:
+        name = self.title.lower()
+        return (
+            [chosen] if chosen else [f"{prefix}{name}.service" for prefix in ("hadoop-yarn-", "yarn-", "hadoop-", "")]
+        )
+
+
+NODEMANAGER = Role("NodeManager", "nm", "org.apache.hadoop.yarn.server.nodemanager.NodeManager", NODE_RESOURCES)
+RESOURCEMANAGER = Role(
+    "ResourceManager", "rm", "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager", CAPACITY_SCHEDULER
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    role: Role
+    choice: Choice
+    # The properties of the daemon's systemd unit; empty if it has none.
+    unit: Mapping[str, str]
+    conf_dir: str | None
+    version: str | None
+    yarn_home: str | None
+    mounts: str
+    hides_processes: bool
+    # Ambari or Cloudera Manager, where one of them writes the files.
+    managed_by: str | None
+    # The full name first, then the addresses and the short name.
+    host_names: tuple[str, ...]
+    # By the host's clock.
+    now: int
+    boot_id: str
+    user: DaemonUser
+    session_env: Mapping[str, str] = field(repr=False)
+    chosen_access: Access
+
+    @cached_property
+    def access(self) -> Access:
+        config = None if self.missing_configuration() else self.files.config
+        # Whoever needs the same settings meets the same error, and reports it.
+        with suppress(ConfigError):
+            if config:
+                host = next(iter(self.host_names), "")
+                return daemons_access(self.chosen_access, self.role.title.lower(), config, self.jvm(), host)
+        return self.chosen_access
+
+    @property
+    def cwd(self) -> str | None:
+        return self.choice.daemon.cwd if self.choice.daemon else None
+
+    @property
+    def runs_under_unit(self) -> bool:
+        """Or would, once started."""
+        daemon = self.choice.daemon
+        own = (
+            daemon is None or self.unit.get("MainPID") == str(daemon.pid) or f"/{self.unit.get('Id')}" in daemon.cgroups
+        )
+        return bool(self.unit) and own
+
+    @property
+    def is_running(self) -> bool | None:
+        unsure = self.ambiguity or (self.hides_processes and not self.user.can_act)
+        return True if self.choice.daemon else None if unsure else False
+
+    @property
+    def ambiguity(self) -> str | None:
+        pids = ", ".join(str(process.pid) for process in self.choice.matches)
+        return (
+            f"several processes look like the {self.role.title}: pids {pids}"
+            if pids and not self.choice.daemon
+            else None
+        )
+
+    def _arguments(self) -> tuple[Sequence[str], Sequence[str]]:
+        """The JVM's own, and those after the main class."""
+        arguments = self.choice.daemon.arguments if self.choice.daemon else (self.role.main_class,)
+        main = arguments.index(self.role.main_class)
+        return arguments[:main], arguments[main:]
+
+    def system_properties(self) -> dict[str, str]:
+        return ({"user.name": self.user.account.name} if self.user.account else {}) | _defined(self._arguments()[0])
+
+    def jvm(self) -> Jvm:
+        daemon, overrides = self.choice.daemon, _defined(self._arguments()[1])
+        if daemon and daemon.env:
+            return Jvm(daemon.env, self.system_properties(), overrides)
+        scripts = [self.user.read_file(f"{self.conf_dir}/{name}") for name in _ENV_SCRIPTS]
+        text = b"\n".join(script for script in scripts if isinstance(script, bytes)).decode("utf-8", "replace")
+        home = {"yarn.home.dir": self.yarn_home} if self.yarn_home else {}
+        scripts_text = f"{text}\n{self.unit.get('Environment', '')}"
+        return Jvm({}, home | self.system_properties(), overrides, scripts_text, is_real=daemon is not None)
+
+    def missing_configuration(self) -> Problem | None:
+        """Hadoop would start on its defaults, but it is far likelier that we look in the wrong place."""
+        fix = "Set gpufleet_conf_dir to the daemon's configuration directory, and let the daemon's user enter it."
+        if self.conf_dir is None:
+            message = f"no {self.role.title} runs, and none of the usual directories holds a yarn-site.xml"
+        elif self.user.read_file(f"{self.conf_dir}/yarn-site.xml") is Absence.MISSING:
+            message = f"the daemon's user finds no yarn-site.xml in {quoted(self.conf_dir)}"
+        else:
+            return None
+        return Problem(NOT_FOUND, message, fix, fatal=False)
+
+    @cached_property
+    def files(self) -> DaemonFiles:
+        assert self.conf_dir is not None, "see missing_configuration first"
+        return load_daemon_files(
+            self.user.read_file, self.conf_dir, self.role.further_file, self.jvm(), self.cwd, self.yarn_home
+        )
+
+
+def _defined(arguments: Sequence[str]) -> dict[str, str]:
+    joined = "\0".join(arguments).replace("\0-D\0", "\0-D").split("\0")
+    return dict(argument[2:].partition("=")[::2] for argument in joined if argument.startswith("-D"))
+
+
+def survey(
+    run: Run, role: Role, options: Mapping[str, Any], files: Sequence[str] | None = None, also: Sequence[str] = ()
+) -> Survey:
+    """`files` are fetched on the way; by default those that the daemon loads, and those in `also`."""
+    checked_release(options.get("hadoop_version"))
+    files = (*SITE_FILES, role.further_file, *_ENV_SCRIPTS, *also) if files is None else files
+    seconds, wanted_dir = max(options["probe_timeout"], 20), _clean(options["conf_dir"])
+    units = " ".join(role.units(options.get(f"{role.short}_unit")))
+    arguments = (role.main_class, role.short, role.title.upper(), units, options["yarn_user"] or "", wanted_dir or "")
+    sections = run(functions("user") + functions("survey") + command("bounded", seconds, "survey", *arguments, *files))
+    if "likely-dir" not in sections:
+        raise ProbeError(f"the search for the {role.title} did not finish in {seconds} s")
+
+    account, my_uid = read_account(sections), integer(text_of(sections, "my-uid"))
+    if options["yarn_user"] and account is None:
+        raise OptionError(f"gpufleet_yarn_user: the host has no user {options['yarn_user']!r}")
+    unit = environment(text_of(sections, "unit").replace("\n", "\0"))
+    if (chosen := options.get(f"{role.short}_unit")) and not unit:
+        raise OptionError(f"gpufleet_{role.short}_unit: the host has no systemd unit {chosen!r}")
+    # Without a YARN account, an ordinary login may trust its own processes. Root may not: sudo runs as root too.
+    trusted_uid = account.uid if account else my_uid or None
+    choice = choose_daemon(read_processes(sections, role.main_class), integer(unit.get("MainPID")), trusted_uid)
+    daemon, guessed = choice.daemon, account
+    if daemon and (account is None or account.uid not in daemon.uids) and not options["yarn_user"]:
+        account = read_account(run(functions("user") + command("act_as", max(daemon.uids))))
+
+    conf_dir = wanted_dir or _clean(daemon.conf_dir if daemon else None) or _clean(text_of(sections, "usual-dir"))
+    user = DaemonUser(run, account, conf_dir or "/", seconds)
+    if conf_dir:
+        paths = [posixpath.join(conf_dir, name) for name in files]
+        if account == guessed and conf_dir == _clean(text_of(sections, "likely-dir")):
+            user.remember(paths, sections)
+        user.fetch(paths)
+
+    jar = (daemon and daemon.jar) or text_of(sections, "usual-jar")
+    home_of_jar = posixpath.dirname(jar).removesuffix("/share/hadoop/yarn") or None
+    return Survey(
+        role=role,
+        choice=choice,
+        unit=unit,
+        conf_dir=conf_dir,
+        version=options.get("hadoop_version") or version_in(posixpath.basename(jar)),
+        yarn_home=((daemon and daemon.env) or {}).get("HADOOP_YARN_HOME", home_of_jar),
+        mounts=text_of(sections, "mounts"),
+        host_names=tuple(dict.fromkeys(reversed(text_of(sections, "names").split()[-32:]))),
+        managed_by=_manager(conf_dir, sections),
+        hides_processes="hidden-processes" in sections,
+        now=integer(text_of(sections, "now")) or 0,
+        boot_id=text_of(sections, "boot-id").strip()[:64],
+        user=user,
+        session_env=environment(text_of(sections, "session-environ")),
+        chosen_access=chosen_access(options),
+    )
+
+
+def _manager(conf_dir: str | None, sections: Sections) -> str | None:
+    if "/cloudera-scm-agent/" in (conf_dir or ""):
+        return "Cloudera Manager"
+    return "Ambari" if "ambari" in sections else None
+
+
+def _clean(directory: str | None) -> str | None:
+    return (directory.rstrip("/") or "/") if directory else None
+
+
+def intent_path(state_dir: str, found: Survey) -> str:
+    return f"{state_dir}/restarting-{found.role.short}.json"
+
+
+def loaded(found: Survey, files: DaemonFiles | None) -> tuple[Configuration, Configuration]:
+    """The site's configuration, and the same with the daemon's further file; or the reason to touch nothing."""
+    if found.ambiguity:
+        raise ProbeError(f"{found.ambiguity}, so nothing is written")
+    problem = found.missing_configuration() or (next(iter(files.problems), None) if files else None)
+    if problem:
+        raise ConfigError(problem.message, problem.fix)
+    if not found.user.can_act:
+        raise ConfigUnknown(found.user.obstacle, "Run with become.")
+    assert files is not None
+    assert files.config is not None
+    assert files.extended is not None
+    return files.config, files.extended
+
+
+def manages_files(found: Survey, options: Mapping[str, Any]) -> bool:
+    return found.managed_by is None if options["manage_config"] is None else bool(options["manage_config"])

@@ -1,0 +1,156 @@
+"""One snapshot of a worker: its daemon, its GPUs, our record, and the ResourceManager's view of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._gpu.facts import reasons
+from ...module_utils._gpu.health import judge, policy_from
+from ...module_utils._gpu.model import FAILED, HostHealth
+from .._hadoop import discovery, keys
+from .._hadoop.configuration import Configuration
+from .._hadoop.device_list import Device
+from .._hadoop.nodemanager_start import uses_gpu_plugin
+from .._hadoop.startup import Startup
+from .._records.documents import damaged, read_document
+from .._records.node import NAME as RECORD
+from .._records.node import NO_MARKS, KnownGpu, Marks, Record, read_record
+from .channel import Channel
+from .daemon import intent_path, loaded
+from .nodemanager import Worker, observe_worker
+from .overrides import operators_gpus, resource_overrides, static_amounts
+from .resourcemanager import await_cluster
+from .restart_hazards import Hazards, devices_in_use, is_busy, restart_hazards
+
+
+@dataclass(frozen=True)
+class Situation:
+    """A worker, and the ResourceManager's view of it."""
+
+    worker: Worker
+    health: HostHealth
+    config: Configuration
+    extended: Configuration
+    # The reason instead, if no ResourceManager answers.
+    cluster: Mapping[str, Any] | str
+    # The overrides noted by a restart that did not finish; None if there was none.
+    interrupted: Mapping[str, int] | None
+    record: Record | None
+
+    @property
+    def marks(self) -> Marks:
+        return self.record.marks if self.record else NO_MARKS
+
+    @cached_property
+    def node_at_rm(self) -> Mapping[str, Any] | None:
+        nodes = [] if isinstance(self.cluster, str) else self.cluster["nodes"]
+        if self.worker.running and self.worker.running.node_id:
+            return next((node for node in nodes if node["id"] == self.worker.running.node_id), None)
+        names = {self.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0], *self.worker.survey.host_names}
+        own = [node for node in nodes if node["host"] in names]
+        return max(
+            own, key=lambda node: (node["state"] in LIVE_STATES, node["state"] == "DECOMMISSIONED"), default=None
+        )
+
+    @property
+    def in_force(self) -> Configuration:
+        return (self.worker.running and self.worker.running.settings) or self.config
+
+    @property
+    def is_busy(self) -> bool:
+        return is_busy(self.worker, self.node_at_rm)
+
+    @property
+    def devices_in_use(self) -> tuple[Device, ...] | None:
+        return devices_in_use(self.worker, self.health)
+
+    @property
+    def has_operators_list(self) -> bool:
+        config, problems = self.config, self.worker.startup.problems
+        faulty = any(problem.rule.startswith(("device-list", "no-usable")) for problem in problems)
+        return uses_gpu_plugin(config) and not discovery.is_automatic(config) and not faulty
+
+    @property
+    def total(self) -> Mapping[str, int]:
+        """What the ResourceManager has for the running daemon. A draining node's total is only what is in use."""
+        node = self.node_at_rm
+        return node["total"] or {} if node and node["state"] != "DECOMMISSIONING" and self.worker.running else {}
+
+    @property
+    def gpus_in_force(self) -> int:
+        count = self.worker.running.gpu_count if self.worker.running else 0
+        # With `auto` and a lost GPU, the daemon cannot tell.
+        count = len(self.health.gpus) if count is None else count
+        return count or static_amounts(self.worker, [keys.GPU]).get(keys.GPU, 0)
+
+    def overrides(self, after: Configuration) -> tuple[dict[str, int], bool]:
+        """The operator's, and whether one is surely so."""
+        wanted, known = resource_overrides(self.worker, self.in_force, after, self.total)
+        limit = operators_gpus(self.marks, self.total.get(keys.GPU), self.gpus_in_force)
+        if self.interrupted is not None:
+            wanted, limit = wanted | dict(self.interrupted), self.interrupted.get(keys.GPU)
+        return (wanted, known) if limit is None else (wanted | {keys.GPU: limit}, True)
+
+    def hazards(self, after: Configuration, start: Startup | None, *, fixes_kill_mode: bool) -> Hazards:
+        pairs = (self.devices_in_use, start.devices or ()) if start else None
+        return restart_hazards(self.worker, self.in_force, after, pairs, fixes_kill_mode=fixes_kill_mode)
+
+    def needs_empty_node(self, after: Configuration, start: Startup | None) -> str | None:
+        """Why these files must not be in place while the present containers live, whoever starts the daemon."""
+        reasons = self.hazards(after, start, fixes_kill_mode=True).absolute if self.is_busy else ()
+        return (
+            f"containers are running, and {' and '.join(reasons)}; run again when the node is empty"
+            if reasons
+            else None
+        )
+
+
+def observe_situation(run: Channel, options: Mapping[str, Any]) -> Situation:
+    policy_from(options)
+    worker = observe_worker(run, options, with_gpus=True)
+    loaded(worker.survey, worker.files)
+    cluster: Mapping[str, Any] | str
+    try:
+        cluster = await_cluster(run, options, worker.survey)
+    except ClusterUnavailable as error:
+        cluster = str(error)
+    return situation_of(worker, options, cluster)
+
+
+def situation_of(worker: Worker, options: Mapping[str, Any], cluster: Mapping[str, Any] | str) -> Situation:
+    config, extended = loaded(worker.survey, worker.files)
+    assert worker.gpus is not None
+    path = intent_path(options["state_dir"], worker.survey)
+    intent = read_document(path, worker.survey.user.read_file(path))
+    if intent is not None and not isinstance(intent.get("overrides"), dict):
+        raise damaged(path)
+    path = f"{options['state_dir']}/{RECORD}"
+    record = read_record(path, worker.survey.user.read_file(path))
+    health = identified(judge(worker.gpus, policy_from(options)), record.gpus if record else ())
+    return Situation(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
+
+
+def identified(health: HostHealth, baseline: Sequence[KnownGpu]) -> HostHealth:
+    """A card that no longer gives its UUID is taken for the one that was recorded in its slot."""
+    seen = {judged.gpu.uuid for judged in health.gpus}
+    by_slot = {known.pci_bus_id: known.uuid for known in baseline if known.pci_bus_id and known.uuid not in seen}
+    gpus = (
+        each if each.gpu.uuid else replace(each, gpu=replace(each.gpu, uuid=by_slot.get(each.gpu.pci_bus_id or "")))
+        for each in health.gpus
+    )
+    return replace(health, gpus=tuple(gpus))
+
+
+def faults_of(uuid: str, health: HostHealth) -> list[str]:
+    """The proof that a GPU is dead; empty if there is none."""
+    judged = next((each for each in health.gpus if each.gpu.uuid == uuid), None)
+    if judged is None and health.complete:
+        return ["it is missing from the host"]
+    if judged and judged.verdict == FAILED:
+        return reasons(judged.signals)
+    return reasons(signal for signal in health.host_faults if signal.name == "driver-not-loaded")

@@ -1,0 +1,115 @@
+"""What a running NodeManager has in force, and which container holds which GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from ...module_utils._cluster.http import entries, number, text
+from ...module_utils._gpu.model import integer
+from ...module_utils._shell import Sections, text_of
+from .._hadoop import discovery, keys, web_addresses
+from .._hadoop.configuration import Configuration
+from .._hadoop.device_list import Device, read_device_list
+from .._hadoop.files import ConfigError, Place
+from .._hadoop.nodemanager_start import uses_gpu_plugin
+from .._hadoop.xml_reader import Definition
+from . import web
+from .daemon import Survey
+
+# The GPU list comes last: with `auto` it runs nvidia-smi, and may hang.
+_PATHS = ("info", "containers", "resources/yarn.io%2Fgpu")
+
+
+@dataclass(frozen=True)
+class RunningNodeManager:
+    # Why its web server could not be read.
+    trouble: str | None = None
+    settings: Configuration | None = None
+    node_id: str | None = None
+    # Each container's state, by its id.
+    containers: Mapping[str, str] | None = None
+    # What it hands out; None if that is unknown, as it is with `auto` on 3.5.0.
+    devices: tuple[Device, ...] | None = None
+    gpu_count: int | None = None
+    # A container and a minor number for each GPU in use; 3.5.0 leaves the minor out.
+    assigned: tuple[tuple[str, int | None], ...] | None = None
+    # The minors that a process can open, in each container's cgroup that was tried.
+    openable: Mapping[str, frozenset[int]] = field(default_factory=dict)
+
+    def holders(self) -> dict[int, list[str]] | None:
+        """The containers that hold each minor; None if that cannot be told for all of them."""
+        if self.assigned is not None and all(minor is not None for _, minor in self.assigned):
+            pairs = [(container, minor) for container, minor in self.assigned if minor is not None]
+        else:
+            using = self.openable if self.assigned is None else {container for container, _ in self.assigned}
+            if not self.openable or any(container not in self.openable for container in using):
+                return None
+            # A GPU that is not on the list is open to every container.
+            listed = None if self.devices is None else {device.minor for device in self.devices}
+            pairs = [
+                (name, minor) for name in using for minor in self.openable[name] if listed is None or minor in listed
+            ]
+        holders: dict[int, list[str]] = {}
+        for container, minor in sorted(pairs):
+            holders.setdefault(minor, []).append(container)
+        return holders
+
+
+def requests(found: Survey, config: Configuration | None) -> str:
+    try:
+        config = config or Configuration(())
+        base = web.own_url(found, config, web_addresses.nodemanager_address(config))
+    except ConfigError:
+        return requests(found, None)
+    if base is None:
+        return ""
+    urls = [web.with_user(found, f"{base}/ws/v1/node/{path}") for path in _PATHS]
+    return web.settings_request(found, base, keys.NM_SETTINGS) + web.request(found, "node", urls)
+
+
+def open_minors(sections: Sections) -> dict[str, frozenset[int]]:
+    """By container, and under `.` for YARN's parent cgroup."""
+    rows = [line.split() for line in text_of(sections, "openable").splitlines() if line.strip()]
+    return {name: frozenset(minor for word in words if (minor := integer(word)) is not None) for name, *words in rows}
+
+
+def read_running(found: Survey, sections: Sections) -> RunningNodeManager | None:
+    if found.choice.daemon is None:
+        return None
+    openable = {name: minors for name, minors in open_minors(sections).items() if name != "."}
+    if "settings" not in sections:
+        return RunningNodeManager("does not listen on the port that its files name", openable=openable)
+    values = web.settings_in_force(sections, keys.NM_SETTINGS)
+    if isinstance(values, str):
+        return RunningNodeManager(values, openable=openable)
+
+    place = Place("the running NodeManager")
+    settings = Configuration(
+        (Definition(name, value, False, place) for name, value in values.items()), None, keys.DEFAULTS
+    )
+    info, containers, gpus = (reply.json() for reply in web.replies(sections, "node", len(_PATHS)))
+    total = entries(gpus, "totalGpuDevices")
+    devices: tuple[Device, ...] | None = None
+    if not uses_gpu_plugin(settings):
+        devices = ()
+    elif not discovery.is_automatic(settings):
+        devices = tuple(read_device_list(settings)[0])
+    elif total and all(number(entry, "minorNumber") is not None for entry in total):
+        devices = tuple(Device(number(entry, "index") or 0, entry["minorNumber"]) for entry in total)
+    assigned = [
+        (text(entry, "containerId") or "", number(entry, "minorNumber"))
+        for entry in entries(gpus, "assignedGpuDevices")
+    ]
+    states = {
+        text(entry, "id") or "": text(entry, "state") or "" for entry in entries(containers, "containers", "container")
+    }
+    return RunningNodeManager(
+        settings=settings,
+        node_id=text(info, "nodeInfo", "id"),
+        containers=None if containers is None else states,
+        devices=devices,
+        gpu_count=(len(total) or None) if devices is None else len(devices),
+        assigned=None if gpus is None else tuple(assigned),
+        openable=openable,
+    )

@@ -1,0 +1,83 @@
+"""Asks a daemon's web server, from its own host and as its own user."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from urllib.parse import quote, urlencode
+
+from ...module_utils._cluster import http
+from ...module_utils._cluster.access import Access
+from ...module_utils._cluster.http import Fetch, Reply
+from ...module_utils._shell import OUTPUT_LIMIT, Sections, command, text_of
+from .._hadoop import web_addresses
+from .._hadoop.configuration import Configuration
+from .channel import Run
+from .daemon import Survey
+
+# The list of nodes takes 2.4 kB for each.
+_CLUSTER_LIMIT = 8 * OUTPUT_LIMIT
+
+
+def request(found: Survey, name: str, urls: Sequence[str]) -> str:
+    """Shell for `DaemonUser.run`; `replies` reads the answer."""
+    return _call(name, http.curl_command("GET", urls, found.access), 2 * http.SECONDS)
+
+
+def replies(sections: Sections, name: str, count: int) -> list[Reply]:
+    return http.read_replies(*_streams(sections, name, OUTPUT_LIMIT), count)
+
+
+def fetcher(run: Run, access: Access) -> Fetch:
+    def run_curl(words: Sequence[str]) -> tuple[str, str]:
+        call = _call("http", words, http.SECONDS * words.count("--url") + 5)
+        return _streams(run(f"most_bytes={_CLUSTER_LIMIT + 4096}\n{call}"), "http", _CLUSTER_LIMIT)
+
+    return http.fetcher(run_curl, access)
+
+
+def _call(name: str, words: Sequence[str], seconds: int) -> str:
+    return command("bounded", seconds, "call", name, "as_user", *words)
+
+
+def _streams(sections: Sections, name: str, limit: int) -> tuple[str, str]:
+    if name in sections and len(sections[name].body) > limit:
+        return "", f"the reply is over the limit of {limit >> 20} MiB"
+    return text_of(sections, name), text_of(sections, f"{name} stderr")
+
+
+def own_url(found: Survey, config: Configuration, address: tuple[str, int] | None) -> str | None:
+    """None unless the daemon's user listens on that port: any job could hold one that the daemon does not."""
+    if found.choice.daemon is None or address is None:
+        return None
+    host, port = address
+    bound = [bound_to for bound_to, listening in found.choice.daemon.ports if listening == port]
+    if not bound:
+        return None
+    # A name is for the certificate or the principal; without one, the socket's own address cannot lead elsewhere.
+    return local_url(found, config, host if web_addresses.goes_by_name(config) or len(bound) > 1 else bound[0], port)
+
+
+def local_url(found: Survey, config: Configuration, host: str, port: int) -> str:
+    if web_addresses.goes_by_name(config) and host == web_addresses.ANY_ADDRESS and found.host_names:
+        host = quote(found.host_names[0])
+    return web_addresses.url(config, host, port)
+
+
+def with_user(found: Survey, url: str, **query: str) -> str:
+    """Under simple authentication Hadoop wants to be told who is asking."""
+    return f"{url}?{urlencode(query | ({'user.name': found.user.account.name} if found.user.account else {}))}"
+
+
+def settings_request(found: Survey, base: str, names: Sequence[str]) -> str:
+    return request(found, "settings", [with_user(found, f"{base}/conf", name=name) for name in names])
+
+
+def settings_in_force(sections: Sections, names: Sequence[str]) -> dict[str, str | None] | str:
+    """The values that the daemon started with, or else what the trouble was."""
+    values = {}
+    for name, reply in zip(names, replies(sections, "settings", len(names)), strict=True):
+        if reply.json() is None and reply.status != 404:
+            return reply.trouble
+        values[name] = http.text(reply.json(), "property", "value")
+    # A daemon always has some of them, from its defaults.
+    return values if any(values.values()) else "does not show its settings at /conf"

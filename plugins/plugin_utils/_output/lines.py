@@ -1,0 +1,60 @@
+"""Lines for a terminal: wrapped, grouped by host, and free of escape sequences."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ...module_utils._shell import excerpt
+
+ERROR, WARNING, INFO = "error", "warning", "info"
+
+
+# Each line comes with the severity that colours it, or None.
+Line = tuple[str, str | None]
+
+
+WIDTH = 110
+
+
+_MOST_NAMES = 5
+
+
+def grouped(texts: Iterable[tuple[str, str]], severity: str) -> Iterator[Line]:
+    """Each text once, with the hosts that it is about."""
+    hosts_of: dict[str, list[str]] = {}
+    for host, text in texts:
+        hosts_of.setdefault(text, []).append(host)
+    for text, hosts in hosts_of.items():
+        yield from ((line, severity) for line, _ in wrapped(f"{host_list(hosts)}: {text}", ""))
+
+
+def host_list(hosts: list[str]) -> str:
+    return ", ".join(hosts[:_MOST_NAMES]) + (f" and {len(hosts) - _MOST_NAMES} more" if hosts[_MOST_NAMES:] else "")
+
+
+def wrapped(text: str, indent: str) -> Iterator[Line]:
+    # `excerpt` also keeps a host's escape sequences away from the terminal.
+    lines = textwrap.wrap(
+        excerpt(text, 700),
+        WIDTH,
+        initial_indent=indent,
+        subsequent_indent="      ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return ((line, None) for line in lines)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def messages(result: Mapping[str, Any]) -> Iterator[str]:
+    """What a person should read after one host's step."""
+    yield from result.get("notes", ())
+    if result.get("pending"):
+        yield f"restart pending: {result['pending']}"
+    for name, value in result.get("values_to_set", {}).items():
+        yield f"remove {name}" if value is None else f"set {name}={value}"

@@ -1,0 +1,96 @@
+"""What we keep on each ResourceManager's host, in ledger.json, and how the copies are merged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+
+from .documents import FORMAT, to_json
+from .memory import Memory
+from .node import NO_MARKS, Mark, Marks
+
+NAME = "ledger.json"
+
+
+@dataclass(frozen=True)
+class Drain:
+    mark: Mark
+    deadline: int | None = None
+    # What the node costs at least, for one whose GPUs are unknown or that has none.
+    weight: int = 0
+    # The operator's, which the NodeManager's exit erases.
+    overrides: dict[str, int] = field(default_factory=dict)
+    stops_daemon: bool = True
+    # Its exclusion is being lifted.
+    returning: bool = False
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a run is about to take out."""
+
+    expires: int
+    gpus: tuple[str, ...] = ()
+    whole: bool = False
+    drains: bool = False
+    marks_unhealthy: bool = False
+
+
+@dataclass(frozen=True)
+class Entry:
+    # In the inventory. A node that was forgotten has it in `was` instead: its entry must still outrank older copies.
+    name: str = ""
+    was: str = ""
+    sequence: int = 0
+    # The UUIDs of the GPUs that are YARN's, and of those among them that are proven dead.
+    gpus: tuple[str, ...] = ()
+    dead: tuple[str, ...] = ()
+    # A copy of the node's own, at that revision.
+    marks: Marks = NO_MARKS
+    revision: int = 0
+    drain: Drain | None = None
+    # By run.
+    claims: dict[str, Claim] = field(default_factory=dict)
+    memory: Memory = field(default_factory=Memory)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Nothing is out, claimed or suspected, as on nearly every node."""
+        return self.marks == NO_MARKS and not (self.drain or self.claims) and self.memory.is_calm
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Whether heal may act."""
+
+    sequence: int = 0
+    paused: Mark | None = None
+    tripped: Mark | None = None
+    # The breaker counts no fault from before this time.
+    counts_from: int = 0
+
+
+@dataclass(frozen=True)
+class Ledger:
+    sequence: int = 0
+    # By the ResourceManager's name for the host.
+    nodes: dict[str, Entry] = field(default_factory=dict)
+    heal: Switch = Switch()
+
+    def encode(self) -> bytes:
+        return f'{{"format":{FORMAT}{"," if self != Ledger() else ""}{to_json(self)[1:]}\n'.encode()
+
+
+def merged(copies: Iterable[Ledger]) -> Ledger:
+    return reduce(_merge, copies) if (copies := list(copies)) else Ledger()
+
+
+def _merge(first: Ledger, second: Ledger) -> Ledger:
+    newer = {
+        host: new
+        for host, new in second.nodes.items()
+        if host not in first.nodes or new.sequence > first.nodes[host].sequence
+    }
+    switch = max(first.heal, second.heal, key=lambda each: each.sequence)
+    return Ledger(max(first.sequence, second.sequence), first.nodes | newer, switch)

@@ -1,0 +1,112 @@
+"""What the ledger remembers of a node's health."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+from .node import HEAL, Mark, Marks
+
+# The subject of a fault that is no single GPU's.
+HOST = "host"
+WEEK = 7 * 24 * 3600
+_MOST_EVENTS = 20
+
+
+class Cure:
+    """What must happen before clean sweeps count. The highest need of a fault's signals holds."""
+
+    NOTHING, RESET, REBOOT, OPERATOR, REPLACEMENT = range(5)
+
+
+@dataclass(frozen=True)
+class Streak:
+    sweeps: int
+    since: int
+    pids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fault:
+    since: int
+    # The boot in which it was last seen.
+    boot: str
+    # Each signal's last message.
+    evidence: dict[str, str]
+    cure: int = Cure.NOTHING
+    serial: str | None = None
+    # The driver's own call for a reset was among the evidence, so its end proves one.
+    is_flagged: bool = False
+    reset_at: str | None = None
+    # It has only shown signals that come and go.
+    is_mild: bool = False
+    clean: Streak | None = None
+
+
+@dataclass(frozen=True)
+class Waiver:
+    """Evidence that a reset or an operator has dealt with, and that stays in sight until the next boot."""
+
+    boot: str
+    evidence: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Event:
+    time: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Memory:
+    # By a GPU's UUID, or HOST.
+    faults: dict[str, Fault] = field(default_factory=dict)
+    waivers: dict[str, Waiver] = field(default_factory=dict)
+    # When heal took each out, in the last week.
+    taken_out: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # By subject and signal.
+    streaks: dict[str, Streak] = field(default_factory=dict)
+    # Of heal's attempts in a row that failed.
+    failures: Streak | None = None
+    history: tuple[Event, ...] = ()
+
+    @property
+    def is_calm(self) -> bool:
+        return not (self.faults or self.waivers or self.streaks or self.failures)
+
+    def told(self, now: int, text: str) -> Memory:
+        return replace(self, history=(*self.history, Event(now, text))[-_MOST_EVENTS:])
+
+    def marked(self, now: int, subject: str, what: str, mark: Mark) -> Memory:
+        memory = self.told(now, f"{what} by {mark.owner} ({mark.by}): {mark.reason}")
+        if mark.owner != HEAL:
+            return memory
+        recent = {name: tuple(time for time in times if time > now - WEEK) for name, times in self.taken_out.items()}
+        recent[subject] = (*recent.get(subject, ()), now)
+        return replace(memory, taken_out={name: times for name, times in recent.items() if times})
+
+    def unmarked(self, now: int, subject: str | None, what: str, *, is_still_bad: bool = False) -> Memory:
+        """Whoever lifts a mark has dealt with its fault. An operator who forced that is not overruled."""
+        memory, fault = self.told(now, f"no longer {what}"), self.faults.get(subject or "")
+        if subject is None or fault is None:
+            return memory
+        waived = {subject: Waiver(fault.boot, fault.evidence)} if is_still_bad else {}
+        faults = {name: other for name, other in self.faults.items() if name != subject}
+        return replace(memory, faults=faults, waivers=self.waivers | waived)
+
+    def after(self, now: int, old: Marks, new: Marks, still_bad: tuple[str, ...]) -> Memory:
+        """With each change of the node's marks entered."""
+        pairs = [
+            (uuid, f"fenced: {uuid}", old.fences.get(uuid), new.fences.get(uuid)) for uuid in old.fences | new.fences
+        ]
+        pairs += [
+            (HOST, "withdrawn", old.withdrawal, new.withdrawal),
+            (HOST, "marked unhealthy", old.unhealthy, new.unhealthy),
+        ]
+        memory = self
+        for subject, what, before, after in pairs:
+            if after and after != before:
+                memory = memory.marked(now, subject, what, after)
+            elif before and not after:
+                ends_fault = subject != HOST or before.owner == HEAL or before is old.withdrawal
+                memory = memory.unmarked(now, subject if ends_fault else None, what, is_still_bad=subject in still_bad)
+        return memory

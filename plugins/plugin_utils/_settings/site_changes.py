@@ -1,0 +1,78 @@
+"""Turns wanted values into changes of Hadoop's XML files."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from .._hadoop import keys
+from .._hadoop.configuration import Configuration
+from .._hadoop.daemon_files import GPU_LIST, SITE_FILES, DaemonFiles, load_daemon_files
+from .._hadoop.files import Absence
+from .._hadoop.site_editor import SiteEditor
+from .._observe.daemon import Survey
+from .._observe.named_files import check_include
+from .._transaction.transaction import FileChange, Phase
+from .host_files import list_file
+from .settings import Wanted
+
+
+class SiteChanges:
+    def __init__(self, found: Survey) -> None:
+        assert found.conf_dir is not None
+        self._found = found
+        self._conf_dir = found.conf_dir
+        self._list_path = f"{found.conf_dir}/{GPU_LIST}"
+        self._editor = SiteEditor(
+            found.user.read_file, found.conf_dir, [*SITE_FILES, found.role.further_file], found.cwd
+        )
+
+    def apply(self, wanted: Iterable[Wanted]) -> None:
+        for item in {item.name: item for item in wanted}.values():
+            if item.value is None:
+                self._editor.unset(item.name)
+            else:
+                self._editor.set(item.name, item.value, item.file)
+
+    def list_gpus(self, listing: str) -> None:
+        """In our own file, which the boot script can rewrite without touching the site's."""
+        config = self.files().config
+        places = {item.place.file for item in config.definitions().get(keys.DEVICES, [])} if config else set()
+        if places != {self._list_path}:
+            self._drop_list()
+            self._editor.include("yarn-site.xml", GPU_LIST, {keys.DEVICES: ","})
+        self._editor.put(self._list_path, list_file(listing))
+
+    def inline_gpu_list(self) -> None:
+        config = self.files().config
+        if config and self._editor.read(self._list_path) is not Absence.MISSING:
+            listing = config.raw(keys.DEVICES) or ","
+            self._drop_list()
+            self._editor.set(keys.DEVICES, listing, "yarn-site.xml")
+
+    def _drop_list(self) -> None:
+        self._editor.remove_include("yarn-site.xml", GPU_LIST)
+        self._editor.put(self._list_path, None)
+        self._editor.unset(keys.DEVICES)
+
+    def files(self) -> DaemonFiles:
+        """As the daemon would load them after the changes."""
+        found = self._found
+        return load_daemon_files(
+            self._editor.read, self._conf_dir, found.role.further_file, found.jvm(), found.cwd, found.yarn_home
+        )
+
+    def changes(self) -> list[FileChange]:
+        changes = []
+        for path, after in sorted(self._editor.changes().items()):
+            before = self._found.user.read_file(path)
+            if path != self._list_path:
+                check_include(self._found, path)
+            # yarn-site.xml loads with or without it, so their order does not matter.
+            mode = "644" if path == self._list_path else None
+            changes.append(FileChange(path, before if isinstance(before, bytes) else None, after, Phase.STOPPED, mode))
+        return changes
+
+
+def differing(before: Configuration, after: Configuration) -> list[str]:
+    """The settings that a daemon would read differently."""
+    return sorted(name for name in {*before.names(), *after.names()} if not before.has_same(name, after))

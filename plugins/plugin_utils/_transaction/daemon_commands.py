@@ -1,0 +1,42 @@
+"""What the restarts of both daemons share."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from .._hadoop import keys
+from .._hadoop.files import ConfigUnknown
+from .._observe.daemon import Survey
+
+
+def may_start(found: Survey, options: Mapping[str, Any], *, could_start: bool | None, interrupted: bool) -> bool:
+    """A daemon that someone stopped stays stopped."""
+    return could_start is False or interrupted or found.unit.get("ActiveState") == "failed" or options["start_stopped"]
+
+
+def commands(found: Survey, options: Mapping[str, Any]) -> tuple[str, str]:
+    short, unit = found.role.short, shlex.quote(found.unit.get("Id", ""))
+    stop, start = options[f"{short}_stop_command"], options[f"{short}_start_command"]
+    if not (found.runs_under_unit or (stop and start)):
+        message = f"the {found.role.title} does not run as a systemd unit"
+        raise ConfigUnknown(message, f"Set gpufleet_{short}_unit, or gpufleet_{short}_stop_command and _start_command.")
+    # systemd refuses a unit that has failed too often.
+    return stop or f"systemctl stop {unit}", start or f"systemctl reset-failed {unit}; systemctl start {unit}"
+
+
+def rm_variables(found: Survey, cluster: Mapping[str, Any] | None) -> dict[str, str]:
+    urls = [manager["url"] for manager in cluster["resourcemanagers"]] if cluster else []
+    return {
+        "rm_urls": " ".join(urls),
+        "rm_query": f"?user.name={found.user.account.name}" if found.user.account else "",
+    }
+
+
+def knows_gpus(cluster: Mapping[str, Any]) -> bool:
+    amounts = [
+        *(queue["maximum_allocation"] for queue in cluster["queues"]),
+        *(node["total"] for node in cluster["nodes"]),
+    ]
+    return any(keys.GPU in (resources or {}) for resources in amounts)

@@ -1,0 +1,120 @@
+"""A planned change of one host, and how it is carried out and reported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._hadoop.configuration import Configuration
+from .._hadoop.files import ConfigError, ConfigUnknown
+from .._hadoop.problem import Problem
+from .._observe.channel import Channel
+from .._observe.daemon import Survey
+from .._output.results import Result
+from .._settings.settings import Wanted
+from .diff import diffs
+from .transaction import FileChange, Hooks, Phase, Restart, await_turn, transact
+
+_TURNS = 10
+_PROVIDER, _LOCAL = "yarn.resourcemanager.configuration.provider-class", "LocalConfigurationProvider"
+_FAILURES = {
+    "refused": "Nothing was changed: {reason}",
+    "stuck": "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
+    "rolled-back": "The {daemon} did not come up with the new files ({reason}), so the old ones are back. See its log.",
+    "unsettled": "The {daemon} is up with the new files, but {reason}. A later run takes it from there.",
+    "unconfirmed": "The change was made, but {reason}.",
+    "stranded": "THE {daemon} IS DOWN: {reason}. See its log.",
+}
+
+
+@dataclass
+class Step:
+    found: Survey
+    changes: list[FileChange] = field(default_factory=list)
+    hooks: Hooks = field(default_factory=Hooks)
+    variables: dict[str, object] = field(default_factory=dict)
+    restart: Restart | None = None
+    # Whether the hooks have work of their own, beside files and a restart.
+    acts: bool = False
+    # Why a restart that is due cannot be made now.
+    pending: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    # What a change means for all work, by the variable that allows it.
+    effects: dict[str, str] = field(default_factory=dict)
+    values_to_set: dict[str, str | None] = field(default_factory=dict)
+    # For their passwords, which the diff must not show.
+    configs: list[Configuration] = field(default_factory=list)
+    facts: Result = field(default_factory=dict)
+
+
+def would_not_start(found: Survey, problem: Problem) -> ConfigError:
+    message = f"the {found.role.title} would not start, so nothing is written: {problem.message}"
+    return ConfigError(message, problem.fix, problem.place)
+
+
+def values_to_set(config: Configuration, wanted: list[Wanted]) -> dict[str, str | None]:
+    values = {item.name: item.value for item in wanted}
+    return {name: config.shown(name, value) for name, value in values.items() if config.raw(name) != value}
+
+
+def own_changes(
+    found: Survey, contents: Mapping[str, bytes | None], phase: Phase, modes: Mapping[str, str]
+) -> list[FileChange]:
+    found.user.fetch(list(contents))
+    changes = []
+    for path, after in contents.items():
+        before = content if isinstance(content := found.user.read_file(path), bytes) else None
+        if before != after:
+            changes.append(FileChange(path, before, after, phase, modes.get(path, "644")))
+    return changes
+
+
+def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: bool) -> Result:
+    refused = [name for name in step.effects if not options[name.removeprefix("gpufleet_")]]
+    result = {
+        "changed": bool(step.changes or step.restart or step.acts),
+        "changed_files": [change.path for change in step.changes],
+        "restarted": step.restart is not None,
+        "pending": step.pending,
+        "notes": step.warnings,
+        "effects": list(step.effects.values()),
+        "needs_consent": refused,
+        "values_to_set": step.values_to_set,
+        # A record has the time in it, and the guard is no text.
+        "diff": diffs([change for change in step.changes if not change.path.endswith((".json", ".pyz"))], step.configs),
+        **step.facts,
+    }
+    unchanged = {"changed": False, "changed_files": [], "restarted": False, "diff": []}
+    if refused:
+        told = " ".join(f"{step.effects[name]} To allow that, set {name}: true." for name in refused)
+        return result | unchanged | {"failed": True, "msg": f"Nothing was changed. {told}"}
+    if dry_run or not result["changed"]:
+        return result
+
+    outcome = transact(run, step.found, options, step.changes, step.hooks, step.restart, step.variables)
+    if outcome.kind == "done":
+        return result
+    if outcome.is_overtaken:
+        result["overtaken"] = True
+    if outcome.kind == "postponed":
+        return result | unchanged | {"pending": outcome.reason}
+    kind = "unconfirmed" if outcome.kind == "unsettled" and not step.restart else outcome.kind
+    message = _FAILURES[kind].format(daemon=step.found.role.title, reason=outcome.reason)
+    return result | (unchanged if outcome.kind in ("refused", "rolled-back") else {}) | {"failed": True, "msg": message}
+
+
+def in_turn(run: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
+    """Plans from what the transaction before has left: that of a dead run, a rival, or another slice of the job."""
+    for _ in range(_TURNS):
+        await_turn(run, options)
+        if not (result := attempt()).pop("overtaken", False):
+            break
+    return result
+
+
+def check_reads_its_own_files(config: Configuration) -> None:
+    """For a ResourceManager."""
+    if not config.trimmed(_PROVIDER, _LOCAL).endswith(_LOCAL):
+        message = f"the ResourceManager takes its files from the store of {_PROVIDER}, so ours would not count"
+        raise ConfigUnknown(message, "Remove that setting, or make the change in the store.", config.place(_PROVIDER))

@@ -1,0 +1,83 @@
+"""The restart of a ResourceManager: only where it loses no work, and under safe mode where that is set up."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._cluster.http import ANY_LIVE_APP, entries
+from .._hadoop import keys
+from .._hadoop.configuration import Configuration
+from .._observe.daemon import intent_path, loaded
+from .._observe.resourcemanager import Master, ask, ha_state, identity
+from .._records.documents import read_document
+from .._settings.site_changes import differing
+from .daemon_commands import commands, rm_variables
+from .transaction import Restart
+
+_RECOVERY = (keys.RM_RECOVERY, keys.RM_WORK_PRESERVING, keys.RM_STORE)
+_FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
+
+
+def read_intent(master: Master, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """That of a restart which was cut short."""
+    path = intent_path(options["state_dir"], master.survey)
+    return read_document(path, master.survey.user.read_file(path))
+
+
+def plan_rm_restart(
+    master: Master,
+    cluster: Mapping[str, Any] | None,
+    after: Configuration,
+    options: Mapping[str, Any],
+    *,
+    awaits_nodes: bool,
+) -> Restart | str:
+    """The restart into the configuration `after`, or the reason that it must wait."""
+    found, intent = master.survey, read_intent(master, options)
+    config, extended = loaded(found, master.files)
+    preserves_work = _preserves_work(master, extended, after)
+    if found.choice.daemon and (reason := _obstacle(master, cluster, preserves_work)):
+        return reason
+    own_id, own_url = identity(found, config)
+    manual = config.boolean(keys.RM_HA, False) and not config.boolean(keys.RM_AUTOMATIC_FAILOVER, True)
+    was_active = ha_state(found, own_url) == "ACTIVE" or bool(intent and intent.get("was_active") and cluster is None)
+    variables = {
+        **rm_variables(found, cluster or {"resourcemanagers": [{"url": own_url}]}),
+        "own_url": own_url,
+        "activate_as": own_id if manual and was_active else "",
+        "needs_idle": not preserves_work,
+        "expected_nodes": sum(node["state"] == "RUNNING" for node in cluster["nodes"])
+        if cluster and awaits_nodes
+        else 0,
+    }
+    return Restart(*commands(found, options), variables, {"was_active": was_active})
+
+
+def _preserves_work(master: Master, before: Configuration, after: Configuration) -> bool:
+    """The running daemon must keep its state, and the next one must read it from the same place."""
+    values = {name: (value or "").strip() for name, value in (master.in_force or {}).items()}
+    recovers = (
+        values.get(keys.RM_RECOVERY, "").lower() == "true"
+        and values.get(keys.RM_WORK_PRESERVING, "").lower() != "false"
+    )
+    same = all(values.get(name, "").lower() == after.trimmed(name).lower() for name in _RECOVERY)
+    moves = any(
+        word in name for name in differing(before, after) for word in ("state-store", "zk.address", "zk-address")
+    )
+    return recovers and same and not moves and not values.get(keys.RM_STORE, "").endswith(_FORGETFUL_STORES)
+
+
+def _obstacle(master: Master, cluster: Mapping[str, Any] | None, preserves_work: bool) -> str | None:
+    if cluster is None:
+        return "no ResourceManager is active, so what a restart would lose is unknown"
+    if draining := [node["host"] for node in cluster["nodes"] if node["state"] == "DECOMMISSIONING"]:
+        return (
+            f"a restart would end the drain of {', '.join(draining[:5])} and kill its work; run again when that is over"
+        )
+    if preserves_work:
+        return None
+    live = ask(master.survey, f"{cluster['active']}/ws/v1/cluster/apps", **ANY_LIVE_APP)
+    if live is None or entries(live, "apps", "app"):
+        return "a restart would kill the applications, without work-preserving recovery; run again when none runs"
+    return None

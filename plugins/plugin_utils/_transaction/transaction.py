@@ -1,0 +1,194 @@
+"""Changes a host's files, and restarts its daemon, as one detached transaction under a lock."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import shlex
+import time
+import uuid
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+
+from ...module_utils._shell import TOOLS, ProbeError, command, excerpt, text_of
+from .._observe.channel import Channel, functions
+from .._observe.daemon import Survey, intent_path
+
+BACKUPS = 5
+_POLL_SECONDS = 30
+# Each step of a transaction has a deadline, and there are at most this many.
+_STEPS = 14
+_OVERTAKEN = ("another change is under way", "has changed since it was read", "was started or stopped meanwhile")
+
+
+class Phase(Enum):
+    # Before the daemon stops: what takes effect by itself, or what the restart needs.
+    EARLY = "early"
+    STOPPED = "stopped"
+    # Once it is up again: what the old daemon still used.
+    LATE = "late"
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    # None for a file that is not there.
+    before: bytes | None
+    after: bytes | None
+    phase: Phase
+    # For our own files. Hadoop's keep their mode, get backups, and are refused if read-only.
+    mode: str | None = None
+    overwrites_read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Restart:
+    stop_command: str
+    start_command: str
+    # Those that the daemon's own script reads, such as restart_nodemanager.sh.
+    variables: Mapping[str, object]
+    # Kept on the host from the stop until the daemon has settled.
+    intent: Mapping[str, object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """Shell for the moments of a transaction."""
+
+    # After the early files. If it fails, the daemon is not touched.
+    prepare: str = "true"
+    # Just before the stop. If it fails, the change is postponed.
+    glance: str = "true"
+    # Once the daemon has stopped. If it fails, the daemon starts again as it was, and the change is postponed.
+    decide: str = "true"
+    while_stopped: str = "true"
+    # What `while_stopped` did, before the old daemon starts again.
+    undo: str = "true"
+    # When all is in place. If it fails, the change stands, and the run fails.
+    verify: str = "true"
+    afterwards: str = "true"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # done, postponed, refused, stuck, rolled-back, unsettled or stranded.
+    kind: str
+    reason: str
+
+    @property
+    def is_overtaken(self) -> bool:
+        """Nothing was changed, and a new plan may succeed."""
+        return self.kind == "refused" and any(words in self.reason for words in _OVERTAKEN)
+
+
+def await_turn(run: Channel, options: Mapping[str, object], seconds: int | None = None) -> None:
+    """Until no transaction runs on the host."""
+    seconds = seconds or _STEPS * int(str(options["restart_timeout"]))
+    lock = shlex.quote(f"{options['state_dir']}/lock")
+    run(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
+
+
+def transact(
+    run: Channel,
+    found: Survey,
+    options: Mapping[str, object],
+    changes: list[FileChange],
+    hooks: Hooks,
+    restart: Restart | None,
+    variables: Mapping[str, object],
+) -> Outcome:
+    """`variables` are for the hooks."""
+    state_dir, name = str(options["state_dir"]), uuid.uuid4().hex
+    staged = {str(number): change.after or b"" for number, change in enumerate(changes)}
+    staged["intent"] = json.dumps({"format": 1, **(restart.intent if restart else {})}).encode()
+    own = {"work": f"{state_dir}/transaction-{name}", **variables}
+    staged["run"] = _script(found, options, own, changes, hooks, restart).encode()
+    stages = "".join(
+        f"stage {file} <<'.' || return\n{base64.encodebytes(content).decode()}.\n" for file, content in staged.items()
+    )
+    launch = f"launch() {{\n{command('open_transaction', state_dir, name).strip()} || return\n{stages}detach\n}}\n"
+    launched = run(functions("launch") + launch + "section launch launch\n", private=True)["launch"]
+    if launched.status != 0:
+        return Outcome("refused", excerpt(launched.text, 400) or "the transaction could not be staged")
+
+    deadline = time.monotonic() + _STEPS * int(str(options["restart_timeout"]))
+    while time.monotonic() < deadline:
+        sections = run(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
+        if "outcome" in sections:
+            kind, _, reason = text_of(sections, "outcome").partition("\n")
+            if not kind:
+                raise ProbeError("the transaction on the host ended without a word; run again to finish it")
+            return Outcome(kind, excerpt(reason, 600))
+    raise ProbeError("the transaction on the host is still running; run again when it has ended")
+
+
+def _script(
+    found: Survey,
+    options: Mapping[str, object],
+    own: Mapping[str, object],
+    changes: list[FileChange],
+    hooks: Hooks,
+    restart: Restart | None,
+) -> str:
+    assert found.user.account is not None
+    daemon = found.choice.daemon
+    variables = {
+        **daemon_variables(found, options),
+        "intent": intent_path(str(options["state_dir"]), found),
+        "seconds": options["restart_timeout"],
+        "old_pid": daemon.pid if daemon else "",
+        "look_alikes": " ".join(str(pid) for pid, _ in found.choice.ignored),
+        "touches_units": any(change.path.endswith((".service", ".conf")) for change in changes),
+        "restarts": restart is not None,
+        "started": "",
+        **own,
+    }
+    if restart:
+        variables |= {"stop_command": restart.stop_command, "start_command": restart.start_command, **restart.variables}
+    rows = [f'"$1" {command(number, *_columns(change)).strip()}' for number, change in enumerate(changes)]
+    return "".join(
+        [
+            *(f"{name}={shlex.quote(_as_word(value))}\n" for name, value in variables.items()),
+            TOOLS,
+            "value() { :; }\n",
+            *map(functions, ("user", "survey", "nodemanager", "holders", "write", "transaction")),
+            functions(f"restart_{found.role.title.lower()}"),
+            f"each_file() {{\n{' && '.join(rows) or 'true'}\n}}\n",
+            *(f"{name}() {{\n{body}\n}}\n" for name, body in asdict(hooks).items()),
+            command("act_as", found.user.account.name),
+            "transact\n",
+        ]
+    )
+
+
+def daemon_variables(found: Survey, options: Mapping[str, object]) -> dict[str, object]:
+    """What transaction.sh needs to find the daemon, and to run `yarn`."""
+    daemon = found.choice.daemon
+    return {
+        "root": str(options["host_root"]).rstrip("/"),
+        "conf_dir": found.conf_dir,
+        "main_class": found.role.main_class,
+        "yarn_command": options["yarn_command"] or _usual_yarn_command(found),
+        "curl_words": shlex.join(found.access.curl()),
+        "login_words": shlex.join(found.access.login(is_required=True)),
+        "java_home": ((daemon and daemon.env) or {}).get("JAVA_HOME", ""),
+    }
+
+
+def _columns(change: FileChange) -> tuple[object, ...]:
+    digest = "absent" if change.before is None else hashlib.sha256(change.before).hexdigest()
+    mode = change.mode or ("644" if change.overwrites_read_only else "keep")
+    verb = "remove" if change.after is None else "put"
+    return change.phase.value, verb, change.path, digest, mode, 0 if change.mode else BACKUPS
+
+
+def _as_word(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _usual_yarn_command(found: Survey) -> str:
+    # A packaged /usr/bin/yarn sets up the environment; a tarball has none. Node.js has a yarn too.
+    own = shlex.quote(f"{found.yarn_home}/bin/yarn")
+    return f'"$(if grep -qsi hadoop /usr/bin/yarn; then echo /usr/bin/yarn; else echo {own}; fi)"'

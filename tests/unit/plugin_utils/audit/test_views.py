@@ -1,0 +1,69 @@
+from html.parser import HTMLParser
+
+import pytest
+
+from plugins.plugin_utils._audit.cluster import fleet_report
+from plugins.plugin_utils._audit.files import render_page
+from plugins.plugin_utils._audit.rules.fleet import Fleet
+from plugins.plugin_utils._audit.terminal import summary
+from tests.lab import local
+from tests.lab.gpus import ECC_FAULT
+from tests.lab.hadoop_files import DEVICES
+
+
+class Tags(HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.found = []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.found.append((tag, dict(attributes)))
+
+
+def lines_of(hosts):
+    return [text for text, _ in summary(fleet_report(Fleet(hosts, {}, None)))]
+
+
+def test_the_summary_groups_hosts_and_does_not_grow_with_the_fleet(host):
+    entry = local.audit(host.configure({DEVICES: "0,1"}))
+
+    few, many = (lines_of({f"gpu-{number}": entry for number in range(count)}) for count in (30, 3000))
+
+    assert len(few) == len(many) < 40
+    assert any(line.startswith("  gpu-0, gpu-1, gpu-2, gpu-3, gpu-4 and 2995 more: the device list") for line in many)
+
+
+@pytest.fixture
+def page(host):
+    host.gpus[1].values = ECC_FAULT
+    host.gpus[1].model = '"><img src=x onerror=alert(1)>'
+    return render_page(fleet_report(Fleet({"<b>": local.audit(host.apply(), expected_gpus=5)}, {}, None)))
+
+
+def test_the_page_maps_each_gpu_by_verdict(page, host):
+    cells = [attributes["class"] for tag, attributes in Tags(page).found if tag == "i" and "title" in attributes]
+
+    assert cells == ["gpu ok", "gpu failed", "gpu ok", "gpu ok", "gpu missing"]
+    assert f"gpufleet_gpus={host.gpus[1].uuid}" in page
+
+
+def test_the_page_loads_nothing_and_a_hosts_text_makes_no_markup(page):
+    tags = Tags(page).found
+
+    assert not [
+        tag for tag, attributes in tags if "src" in attributes or not attributes.get("href", "#").startswith("#")
+    ]
+    assert '<span class="name">&lt;b&gt;</span>' in page
+
+
+def test_a_large_fleets_page_lays_out_only_its_first_hosts_and_the_ailing_come_first(host):
+    well = local.audit(host)
+    host.gpus[1].values, host.gpus[1].model = ECC_FAULT, "</script><wbr>"
+    hosts = {f"gpu-{number}": well for number in range(999)} | {"gpu-999": local.audit(host.apply())}
+
+    page = render_page(fleet_report(Fleet(hosts, {}, None)))
+
+    laid_out = [attributes["id"] for tag, attributes in Tags(page).found if tag == "details"]
+    waiting = page.partition('<script type="text/plain">')[2].partition("</script>")[0]
+    assert (laid_out[:2], len(laid_out), waiting.count("<wbr>")) == (["host-999", "host-0"], 200, 1000)

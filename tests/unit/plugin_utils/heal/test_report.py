@@ -1,0 +1,43 @@
+"""Heal's metrics, and the example alerts on them."""
+
+import re
+from dataclasses import replace
+
+import yaml
+
+from plugins.plugin_utils._heal.report import heal_report, metrics, summary
+from tests.lab.simulation import WORN, Fleet
+from tools.module_docs import ROOT
+
+
+def report_of_a_worn_card(name):
+    fleet = Fleet(20)
+    fleet.nodes[0].show(0, WORN)
+    fleet.heal()
+    steps, books = fleet.heal(), fleet.books()
+    books.entries["n0"] = replace(books.entries["n0"], name=name)
+    return heal_report(books, fleet.guards.budget, steps, {}, {"n9": "no route"}, 19) | {"acted": True}
+
+
+def test_a_name_stays_one_label():
+    text = metrics(report_of_a_worn_card('a"} 9\n\\'), 7, "all", succeeded=True)["gpufleet.prom"]
+
+    assert 'gpufleet_faults_needing_operator{node="a\\"} 9\\n\\\\"} 1\n' in text
+
+
+def test_the_alerts_use_only_metrics_that_are_written():
+    written = set(
+        re.findall(
+            r"^gpufleet_\w+", "".join(metrics(report_of_a_worn_card("a"), 7, "all", succeeded=True).values()), re.M
+        )
+    )
+    rules = yaml.safe_load((ROOT / "examples/alerts.yml").read_text())["groups"][0]["rules"]
+
+    used = {name for rule in rules for name in re.findall(r"gpufleet_\w+", rule["expr"])}
+    assert (len(used), used - written) == (7, set())
+
+
+def test_the_summary_has_the_serial_number_of_a_card_to_replace():
+    text = " ".join(" ".join(line for line, _ in summary(report_of_a_worn_card("a"))).split())
+
+    assert "(serial number serial-n0-0; a row remap has failed) Not swept n9: no route" in text
