@@ -5,8 +5,8 @@ from typing import Any
 from ..module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._heal.metrics_files import write_metrics
-from ..plugin_utils._ledger.cluster_state import MasterWrite
-from ..plugin_utils._ledger.resourcemanager_host import read_master, write_master
+from ..plugin_utils._ledger.cluster_state import ResourceManagerWrite
+from ..plugin_utils._ledger.resourcemanager_host import read_resourcemanager, write_resourcemanager
 from ..plugin_utils._out_of_service.drain_wait import await_drains
 from ..plugin_utils._output.results import Result, failed
 from ..plugin_utils._records.documents import pack, unpack
@@ -28,18 +28,24 @@ class ActionModule(FleetAction):
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        run, step, dry_run = self.channel(options), options["step"], self._task.check_mode
+        host, step, dry_run = self.channel(options), options["step"], self._task.check_mode
         if step in ("read", "lock"):
-            return {"view": pack(read_master(run, options, options["run"] if step == "lock" and not dry_run else None))}
+            return {
+                "view": pack(
+                    read_resourcemanager(host, options, options["run"] if step == "lock" and not dry_run else None)
+                )
+            }
         if step == "metrics":
             if options["metrics_dir"]:
-                write_metrics(run, options["metrics_dir"], unpack(dict[str, str], options["write"]))
+                write_metrics(host, options["metrics_dir"], unpack(dict[str, str], options["write"]))
             return {}
         return self._wait(options) if step == "wait" else self._write(options)
 
     def _write(self, options: dict[str, Any]) -> Result:
-        write = MasterWrite() if options["abandon"] else unpack(MasterWrite, options["write"])
-        result = write_master(self.channel(options), options, write, options["run"], dry_run=self._task.check_mode)
+        write = ResourceManagerWrite() if options["abandon"] else unpack(ResourceManagerWrite, options["write"])
+        result = write_resourcemanager(
+            self.channel(options), options, write, options["run"], dry_run=self._task.check_mode
+        )
         return result | {
             "written": not (options["abandon"] or result.get("failed")),
             "diff": result.get("diff", []) if self._task.diff else [],

@@ -5,6 +5,7 @@ from typing import Any
 from ..module_utils._options import BUDGET, REQUEST, SLICED, OptionError, Spec
 from ..module_utils._shell import excerpt
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._configure.steps import STEPS, configured
 from ..plugin_utils._out_of_service import operation
 from ..plugin_utils._out_of_service.run_state import RunState
 from ..plugin_utils._output.artifact import of_changes, published
@@ -39,14 +40,14 @@ class ActionModule(FleetAction):
             targets = self._targets(options, task_vars) if options["action"] else []
             return operation.begin(state, options) | {"targets": [name for name in targets if name in in_play]}
         if step == "configured":
-            told = of_changes(operation.configured(state), failed=False)
+            told = of_changes(configured(state), failed=False)
             return {"artifact": published("configure", told, self.part(options, task_vars))}
         if step == "end":
             result = self._end(state)
             told = of_changes(operation.served(state), failed="failed" in result)
             playbook = (options["action"] or "").removesuffix("_node")
             return result | {"artifact": published(playbook, told, self.part(options, task_vars))}
-        return operation.STEPS[step](state, options)
+        return STEPS[step](state, options)
 
     def _targets(self, options: dict[str, Any], task_vars: dict[str, Any]) -> list[str]:
         parts = [part.strip() for part in options["target"] or () if part.strip()]
@@ -74,8 +75,8 @@ class ActionModule(FleetAction):
         self.show(list(grouped(notes, WARNING)))
         if errors:
             return failed("\n".join(errors))
-        spent = state.result("settled").get("spent")
-        spent = state.result("claim")["spent"] if spent is None else spent
+        working_gpus_out = state.result("settled").get("spent")
+        working_gpus_out = state.result("claim")["spent"] if working_gpus_out is None else working_gpus_out
         title = "Would be out of service" if self._task.check_mode else "Out of service"
-        self.show([(f"{title} in the cluster: {counted(spent, 'working GPU')}", None)])
-        return {"working_gpus_out": spent}
+        self.show([(f"{title} in the cluster: {counted(working_gpus_out, 'working GPU')}", None)])
+        return {"working_gpus_out": working_gpus_out}

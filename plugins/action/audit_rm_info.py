@@ -4,7 +4,7 @@ from typing import Any
 
 from ..module_utils._options import ACCESS, COMPACT, DAEMON, HOST, RESOURCEMANAGER, RM_URL, RULES, STATE_DIR, VERSION
 from ..plugin_utils._ansible.action import FleetAction
-from ..plugin_utils._audit.resourcemanager_entries import audit_master
+from ..plugin_utils._audit.resourcemanager_entries import audit_resourcemanager
 from ..plugin_utils._output.results import Result
 from ..plugin_utils._records.documents import pack
 
@@ -14,5 +14,5 @@ class ActionModule(FleetAction):
     spec = COMPACT | HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RULES | STATE_DIR
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        result = audit_master(self.channel(options), options)
+        result = audit_resourcemanager(self.channel(options), options)
         return {"packed": pack(result)} if options["compact"] else result

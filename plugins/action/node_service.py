@@ -4,11 +4,11 @@ from typing import Any
 
 from ..module_utils._options import DRIVER_WAIT, MANAGE_CONFIG, NM_RESTART, REQUEST, OptionError, Spec
 from ..plugin_utils._ansible.action import ChangingAction
-from ..plugin_utils._out_of_service.apply import service_node
+from ..plugin_utils._out_of_service.apply import change_node
 from ..plugin_utils._out_of_service.drain import end_drain
 from ..plugin_utils._out_of_service.run_state import who
 from ..plugin_utils._output.results import Result
-from ..plugin_utils._transaction.host_plan import in_turn
+from ..plugin_utils._transaction.host_plan import retry_when_overtaken
 
 _OWN: Spec = {
     "action": {
@@ -35,18 +35,20 @@ class ActionModule(ChangingAction):
     task_only = frozenset({"action", "order", "until", "plan_only"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        action, run = options["action"], self.channel(options)
+        action, host = options["action"], self.channel(options)
         if action == "end_drain":
             name = self._task.delegate_to or task_vars["inventory_hostname"]
-            return in_turn(
-                run,
+            return retry_when_overtaken(
+                host,
                 options,
-                lambda: end_drain(run, options, lambda text: self.show([(f"{name}: {text}", None)]), dry_run=dry_run),
+                lambda: end_drain(host, options, lambda text: self.show([(f"{name}: {text}", None)]), dry_run=dry_run),
             )
         if not (options["order"] or options["plan_only"]):
             if action in (None, "drain"):
                 raise OptionError("give an action; a drain needs the ResourceManagers' hosts, so use the role for it")
             if action in ("fence", "mark_unhealthy") and not options["force"]:
                 raise OptionError(f"alone, this task cannot keep to the budget; use the role {action}, or set force")
-        result = in_turn(run, options, lambda: service_node(run, options, who(task_vars), dry_run=dry_run))
+        result = retry_when_overtaken(
+            host, options, lambda: change_node(host, options, who(task_vars), dry_run=dry_run)
+        )
         return result | {"would_change": result["changed"]} if options["plan_only"] else result

@@ -6,7 +6,7 @@ from ..module_utils._options import CONFIGURE, DRIVER_WAIT, ISOLATION, NM_RESTAR
 from ..plugin_utils._ansible.action import ChangingAction
 from ..plugin_utils._configure.worker import configure_worker
 from ..plugin_utils._output.results import Result
-from ..plugin_utils._transaction.host_plan import in_turn
+from ..plugin_utils._transaction.host_plan import retry_when_overtaken
 
 _OWN: Spec = {
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
@@ -26,5 +26,5 @@ class ActionModule(ChangingAction):
     task_only = frozenset({"plan_only", "rm_knows_gpus", "order"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        run = self.channel(options)
-        return in_turn(run, options, lambda: configure_worker(run, options, dry_run=dry_run))
+        host = self.channel(options)
+        return retry_when_overtaken(host, options, lambda: configure_worker(host, options, dry_run=dry_run))

@@ -5,7 +5,7 @@ from typing import Any
 from ..module_utils._options import NM_RESTART
 from ..plugin_utils._ansible.action import ChangingAction
 from ..plugin_utils._output.results import Result
-from ..plugin_utils._transaction.host_plan import in_turn
+from ..plugin_utils._transaction.host_plan import retry_when_overtaken
 from ..plugin_utils._transaction.nodemanager_restart import restart_nodemanager
 
 
@@ -13,5 +13,5 @@ class ActionModule(ChangingAction):
     spec = NM_RESTART
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        run = self.channel(options)
-        return in_turn(run, options, lambda: restart_nodemanager(run, options, dry_run=dry_run))
+        host = self.channel(options)
+        return retry_when_overtaken(host, options, lambda: restart_nodemanager(host, options, dry_run=dry_run))

@@ -4,9 +4,9 @@ from typing import Any
 
 from ..module_utils._options import CONFIGURE, RM_RESTART, Spec
 from ..plugin_utils._ansible.action import ChangingAction
-from ..plugin_utils._configure.resourcemanager import configure_master
+from ..plugin_utils._configure.resourcemanager import configure_resourcemanager
 from ..plugin_utils._output.results import Result
-from ..plugin_utils._transaction.host_plan import in_turn
+from ..plugin_utils._transaction.host_plan import retry_when_overtaken
 
 _OWN: Spec = {
     "largest_node": {"type": "int"},
@@ -21,5 +21,5 @@ class ActionModule(ChangingAction):
     task_only = frozenset({"plan_only", "largest_node", "workers_types"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        run = self.channel(options)
-        return in_turn(run, options, lambda: configure_master(run, options, dry_run=dry_run))
+        host = self.channel(options)
+        return retry_when_overtaken(host, options, lambda: configure_resourcemanager(host, options, dry_run=dry_run))

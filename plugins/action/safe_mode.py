@@ -10,7 +10,7 @@ from ..plugin_utils._output.lines import grouped
 from ..plugin_utils._output.results import Result
 from ..plugin_utils._output.safe_mode_text import described
 from ..plugin_utils._safe_mode.verbs import await_safe_mode, change_safe_mode
-from ..plugin_utils._transaction.host_plan import in_turn
+from ..plugin_utils._transaction.host_plan import retry_when_overtaken
 
 _OWN: Spec = {
     "safe_mode": {
@@ -32,7 +32,7 @@ class ActionModule(ChangingAction):
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         if options["sliced"] and options["safe_mode"] == "restart":
             raise OptionError("each slice would restart the ResourceManagers anew; run restart as one job")
-        run, state = self.channel(options), RunState(task_vars)
+        host, state = self.channel(options), RunState(task_vars)
         name = self._task.delegate_to or task_vars["inventory_hostname"]
         # What the role's earlier tasks found, if this is its last one.
         plans = [] if options["plan_only"] or not self._task._role else state.items("safe_mode_plans")
@@ -42,7 +42,7 @@ class ActionModule(ChangingAction):
             self.show(list(grouped([(name, line) for line in lines], "")))
 
         if options["safe_mode"] == "wait" and not dry_run:
-            return await_safe_mode(run, options, before.get("planned_at", time.time()), tell)
+            return await_safe_mode(host, options, before.get("planned_at", time.time()), tell)
         reports = {
             str(item["item"]): report for item in state.items("safe_mode_workers") if (report := report_in(item))
         }
@@ -50,10 +50,10 @@ class ActionModule(ChangingAction):
 
         def attempt() -> Result:
             return change_safe_mode(
-                run, options, who(task_vars), lambda host: host.step(workers, reports, before), dry_run=dry_run
+                host, options, who(task_vars), lambda manager: manager.plan(workers, reports, before), dry_run=dry_run
             )
 
-        result = attempt() if options["safe_mode"] in ("get", "wait") else in_turn(run, options, attempt)
+        result = attempt() if options["safe_mode"] in ("get", "wait") else retry_when_overtaken(host, options, attempt)
         if not options["plan_only"]:
             tell(list(described(result["safe_mode"])))
         return result | {"planned_at": time.time()}

@@ -16,8 +16,8 @@ from plugins.plugin_utils._heal.observe import sweep_of
 from plugins.plugin_utils._heal.planner import Guards, plan_heal
 from plugins.plugin_utils._heal.report import heal_report
 from plugins.plugin_utils._ledger.budget import Share
-from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, MasterView, SeenNode
-from plugins.plugin_utils._ledger.draft import Books, Run
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView, SeenNode
+from plugins.plugin_utils._ledger.draft import LedgerDraft, Run
 from plugins.plugin_utils._observe.nodemanager import observe_worker
 from plugins.plugin_utils._records.ledger import Ledger
 from tests.lab import local
@@ -65,13 +65,13 @@ def _work(count, reports):
         sweeps = {name: sweep_of(worker, options) for name, (worker, _, options) in snapshots.items()}
     sweeps = {name: replace(each, report=replace(each.report, names=(name,))) for name, each in sweeps.items()}
     nodes = tuple(SeenNode(name, "RUNNING", 8) for name in sweeps)
-    cluster = ClusterState({"rm": MasterView("", True, int(time.time()), Ledger(), ExcludeFile(), nodes)})
-    books, tenth = Books(cluster, Run("run", "bench", 0, 0, 1800)), Share.parse("share", "10%")
-    steps = plan_heal(books, sweeps, Guards(tenth, 5, tenth, 3600, False), as_if_enabled=True)
-    size = len(books.ledger().encode())
+    cluster = ClusterState({"rm": ResourceManagerView("", True, int(time.time()), Ledger(), ExcludeFile(), nodes)})
+    draft, tenth = LedgerDraft(cluster, Run("run", "bench", 0, 0, 1800)), Share.parse("share", "10%")
+    steps = plan_heal(draft, sweeps, Guards(tenth, 5, tenth, 3600, False), as_if_enabled=True)
+    size = len(draft.ledger().encode())
     lap(f"heal's plan, with {len(steps)} steps and a ledger of {size / 2**20:.1f} MiB")
     summary(report)
-    write_files({"heal.json": json.dumps(heal_report(books, tenth, steps, {}, {}, count))}, reports)
+    write_files({"heal.json": json.dumps(heal_report(draft, tenth, steps, {}, {}, count))}, reports)
     told = ", ".join(f"{path.name} {path.stat().st_size / 2**20:.0f} MiB" for path in write_reports(report, reports))
     lap(f"the reports in .build/bench ({told})")
     assert report["totals"]["gpus"]["failed"] == len(steps) == -(-count // _AILING)

@@ -74,11 +74,13 @@ def test_a_failed_login_and_a_wrong_ca_name_their_cause(cluster):
         "self-signed certificate|unable to get local issuer": {"ca_file": None},
     }
     with ThreadPoolExecutor(2) as pool:
-        results = pool.map(lambda options: local.audit_master(master, **options), cases.values())
+        results = pool.map(lambda options: local.audit_resourcemanager(master, **options), cases.values())
     for causes, result in zip(cases, results, strict=True):
         assert result["cluster_locked"], result["cluster_error"]
         assert any(cause in result["cluster_error"] for cause in causes.split("|")), result["cluster_error"]
-    assert local.audit_master(master, ca_file=other_ca, validate_certs=False)["cluster"]["active"] == master.url
+    assert (
+        local.audit_resourcemanager(master, ca_file=other_ca, validate_certs=False)["cluster"]["active"] == master.url
+    )
 
 
 def test_the_inventory_takes_a_keytab_or_the_users_ticket(cluster):

@@ -6,7 +6,7 @@ import pwd
 import pytest
 
 from tests.input import writers
-from tests.input.writers import arm, configure_resourcemanager, configure_worker, exclude, fence, metrics, restart
+from tests.input.writers import arm, configure_rm, configure_worker, exclude, fence, metrics, restart
 from tests.lab.hadoop_files import DEVICES, DISCOVERY, FAIL_FAST, site_xml
 from tests.lab.host import YARN_USER
 from tests.lab.operating import running
@@ -21,7 +21,7 @@ FAIR = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairSchedul
 # With the one of Hadoop's files that each writes.
 TASKS = {
     configure_worker: "gpufleet-gpus.xml",
-    configure_resourcemanager: "resource-types.xml",
+    configure_rm: "resource-types.xml",
     arm: "yarn-site.xml",
     exclude: "yarn.exclude",
 }
@@ -155,7 +155,7 @@ def test_an_include_that_only_root_may_read(task, directory):
 @pytest.mark.parametrize(
     ("task", "values"),
     [
-        (configure_resourcemanager, {MAXIMUM: 1}),
+        (configure_rm, {MAXIMUM: 1}),
         pytest.param(configure_worker, {FAIL_FAST: "true"}, marks=pytest.mark.long),
         pytest.param(arm, {WAIT: 1}, marks=pytest.mark.long),
     ],

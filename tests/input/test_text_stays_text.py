@@ -95,7 +95,7 @@ def test_the_guard_finds_its_files_under_such_a_path(directory):
     host = writers.master(directory, TEXT)
     state, scheduler = host.root / "var/lib/gpufleet", host.conf_dir / "capacity-scheduler.xml"
     sound = scheduler.read_text()
-    assert writers.configure_resourcemanager(host) is None
+    assert writers.configure_rm(host) is None
     assert writers.arm(host) is None
     assert writers.arm(host, safe_mode="disarm") is None
     host.write(scheduler, with_hold(CAPACITY, sound.encode()))

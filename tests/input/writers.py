@@ -5,14 +5,14 @@ from functools import wraps
 from plugins.action import _ledger, node_service, nodemanager_restart, resourcemanager_config, safe_mode
 from plugins.module_utils._options import OptionError
 from plugins.module_utils._shell import ProbeError
-from plugins.plugin_utils._configure.resourcemanager import configure_master
+from plugins.plugin_utils._configure.resourcemanager import configure_resourcemanager
 from plugins.plugin_utils._hadoop.exclude_file import with_host
 from plugins.plugin_utils._hadoop.files import ConfigError
 from plugins.plugin_utils._heal.metrics_files import write_metrics
-from plugins.plugin_utils._ledger.cluster_state import MasterWrite
+from plugins.plugin_utils._ledger.cluster_state import ResourceManagerWrite
 from plugins.plugin_utils._ledger.exclusions import content_of
-from plugins.plugin_utils._ledger.resourcemanager_host import read_master, write_master
-from plugins.plugin_utils._out_of_service.apply import service_node
+from plugins.plugin_utils._ledger.resourcemanager_host import read_resourcemanager, write_resourcemanager
+from plugins.plugin_utils._out_of_service.apply import change_node
 from plugins.plugin_utils._safe_mode.verbs import change_safe_mode
 from plugins.plugin_utils._transaction.nodemanager_restart import restart_nodemanager
 from tests.input.samples import LEDGER
@@ -61,7 +61,7 @@ def configure_worker(host, **options):
 @_task
 def fence(host, **options):
     options = local.options_for(node_service.ActionModule.spec, host, **{"action": "fence", "gpus": ["1"]} | options)
-    return service_node(local.shell_of(host), options, "ann", dry_run=False)
+    return change_node(local.shell_of(host), options, "ann", dry_run=False)
 
 
 @_task
@@ -71,9 +71,9 @@ def restart(host, **options):
 
 
 @_task
-def configure_resourcemanager(host, **options):
+def configure_rm(host, **options):
     options = local.options_for(resourcemanager_config.ActionModule.spec, host, largest_node=8, **options)
-    return configure_master(local.shell_of(host), options, dry_run=False)
+    return configure_resourcemanager(local.shell_of(host), options, dry_run=False)
 
 
 @_task
@@ -81,18 +81,18 @@ def arm(host, **options):
     options = local.options_for(
         safe_mode.ActionModule.spec, host, **{"safe_mode": "arm", "safe_mode_threshold": "gpus=1"} | options
     )
-    return change_safe_mode(local.shell_of(host), options, "ann", lambda each: each.step({}, {}, {}), dry_run=False)
+    return change_safe_mode(local.shell_of(host), options, "ann", lambda each: each.plan({}, {}, {}), dry_run=False)
 
 
 @_task
 def exclude(host, ledger=LEDGER, **options):
     """The ledger and the exclude file, as a standby's host gets them."""
     run, options = local.shell_of(host), local.options_for(_ledger.ActionModule.spec, host, step="write", **options)
-    file = read_master(run, options, "run").exclude
+    file = read_resourcemanager(run, options, "run").exclude
     if file.obstacle:
         return {"failed": True, "msg": file.obstacle}
     content = with_host(file.path, content_of(file), "gpu-01", None).decode("latin-1")
-    return write_master(run, options, MasterWrite(ledger, file, content), "run", dry_run=False)
+    return write_resourcemanager(run, options, ResourceManagerWrite(ledger, file, content), "run", dry_run=False)
 
 
 @_task

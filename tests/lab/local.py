@@ -7,8 +7,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from plugins.action import audit_info, audit_rm_info, config_info, nodemanager_config
 from plugins.module_utils._gpu.gather import gather_gpu_facts
 from plugins.module_utils._shell import read_sections, script
-from plugins.plugin_utils._audit import entries
-from plugins.plugin_utils._audit import resourcemanager_entries as master_entries
+from plugins.plugin_utils._audit import entries, resourcemanager_entries
 from plugins.plugin_utils._configure.worker import configure_worker
 from plugins.plugin_utils._observe.config_files import read_configuration
 from plugins.plugin_utils._observe.nodemanager import observe_worker
@@ -49,8 +48,10 @@ def audit(host, run=None, **options):
     return entries.audit_worker(run or shell_of(host), options_for(audit_info.ActionModule.spec, host, **options))
 
 
-def audit_master(host, **options):
-    return master_entries.audit_master(shell_of(host), options_for(audit_rm_info.ActionModule.spec, host, **options))
+def audit_resourcemanager(host, **options):
+    return resourcemanager_entries.audit_resourcemanager(
+        shell_of(host), options_for(audit_rm_info.ActionModule.spec, host, **options)
+    )
 
 
 def configure(host, run=None, dry_run=False, **options):

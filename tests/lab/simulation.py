@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from plugins.plugin_utils._heal.planner import Guards, note_attempt, plan_heal
 from plugins.plugin_utils._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
 from plugins.plugin_utils._ledger.budget import Share
-from plugins.plugin_utils._ledger.changes import NodeReport, Order, marks_after
-from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, MasterView, SeenNode
-from plugins.plugin_utils._ledger.draft import Books, Run
-from plugins.plugin_utils._out_of_service.requests import Request, grant_requests
+from plugins.plugin_utils._ledger.changes import NodeChange, NodeReport, marks_after
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView, SeenNode
+from plugins.plugin_utils._ledger.draft import LedgerDraft, Run
+from plugins.plugin_utils._out_of_service.requests import Request, approve_requests
 from plugins.plugin_utils._records.ledger import Ledger
 from plugins.plugin_utils._records.memory import HOST, Cure
 from plugins.plugin_utils._records.node import NO_MARKS, OPERATOR, Mark
@@ -94,7 +94,7 @@ class Node:
         known = {*self.listed, *order.lift, *self.marks.fences, *(self.uuids if self.marks.withdrawal else ())}
         listed = frozenset(uuid for uuid in self.uuids if uuid in known and not marks.bars(uuid))
         if any(0 < len(listed & set(held)) < len(held) for held in self.holdings):
-            assert order.whole or self.marks.waiting, "it would go over its claim"
+            assert order.claims_whole_node or self.marks.waiting, "it would go over its claim"
             marks = replace(marks, waiting="a container")
         else:
             marks, self.restarts, self.listed = (
@@ -120,45 +120,45 @@ class Fleet:
         self.guards = replace(Guards(Share.parse("", budget), 5, Share.parse("", "10%"), 3600, False), **guards)
         self.ledger, self.now, self._runs = Ledger(), 1_800_000_000, 0
 
-    def books(self, run=None):
+    def draft(self, run=None):
         self._runs += 1
-        view = MasterView(
+        view = ResourceManagerView(
             "", True, self.now, self.ledger, ExcludeFile("/exclude", ""), tuple(node.seen()[1] for node in self.nodes)
         )
-        return Books(
+        return LedgerDraft(
             ClusterState({"rm": view}), run or Run(str(self._runs), "test", self.ledger.sequence, self.now, 1800)
         )
 
     def heal(self, nodes=None, dies_after=None, failing=()):
         """One run, five minutes after the last. It can die after its claim (0), or after that many nodes."""
         self.now += INTERVAL
-        books = self.books()
+        draft = self.draft()
         sweeps = {node.name: node.seen()[0] for node in nodes or self.nodes if node.is_reachable}
-        steps = plan_heal(books, sweeps, self.guards)
-        self._carry_out(books, dies_after, failing)
+        steps = plan_heal(draft, sweeps, self.guards)
+        self._carry_out(draft, dies_after, failing)
         return steps
 
     def operate(self, node, **order):
-        books = self.books()
-        grant_requests(
-            books,
-            {node.name: Request(Order(relist=True, **order), node.report())},
+        draft = self.draft()
+        approve_requests(
+            draft,
+            {node.name: Request(NodeChange(rewrite_gpu_list=True, **order), node.report())},
             self.guards.budget,
             force=False,
             deadline=None,
         )
-        self._carry_out(books, None, ())
+        self._carry_out(draft, None, ())
 
-    def _carry_out(self, books, dies_after, failing):
-        self.ledger = books.ledger()
-        grants = list(books.grants.items())[:dies_after]
+    def _carry_out(self, draft, dies_after, failing):
+        self.ledger = draft.ledger()
+        grants = list(draft.approved.items())[:dies_after]
         reports = {
-            name: self.by_name[name].report() if name in failing else self.by_name[name].undergo(grant.order)
+            name: self.by_name[name].report() if name in failing else self.by_name[name].undergo(grant.change)
             for name, grant in grants
         }
         if grants and dies_after is None:
-            books = self.books(books.run)
+            draft = self.draft(draft.run)
             for name, grant in grants:
-                books.settle(name, grant, reports[name], was_tried=True)
-                note_attempt(books, grant.host, "it failed" if name in failing else None)
-            self.ledger = books.ledger()
+                draft.release_claim(name, grant, reports[name], was_tried=True)
+                note_attempt(draft, grant.host, "it failed" if name in failing else None)
+            self.ledger = draft.ledger()

@@ -12,6 +12,7 @@ from plugins.inventory.cluster import DOCUMENTATION
 from plugins.module_utils._gpu.gpu_signals import GPU_SIGNALS
 from plugins.module_utils._gpu.host_signals import HOST_SIGNALS
 from plugins.plugin_utils._audit.cluster import fleet_report
+from plugins.plugin_utils._audit.rules import audit  # noqa: F401
 from plugins.plugin_utils._audit.rules.fleet import Fleet
 from plugins.plugin_utils._audit.rules.rule import RULES
 from plugins.plugin_utils._heal.report import heal_report
@@ -81,7 +82,7 @@ def test_the_fields_of_the_audits_report(directory):
 
     worker = Worker(directory, "gpu-02")
     worker.gpus[1].values = ECC_FAULT
-    managers = {"rm1": local.audit_master(Master(directory))["resourcemanager"]}
+    managers = {"rm1": local.audit_resourcemanager(Master(directory))["resourcemanager"]}
     report = fleet_report(Fleet({"gpu-02": local.audit(worker.apply())}, managers, None))
 
     assert missing_fields(parts_of, released_report("report"), report) == []
@@ -95,8 +96,8 @@ def test_the_fields_of_heals_report():
 
     fleet = simulation.Fleet(20)
     fleet.nodes[0].show(0, simulation.WORN)
-    steps, books = fleet.heal(), fleet.books()
-    books.set_switch(replace(books.switch, paused=simulation.BY_HAND))
-    report = heal_report(books, fleet.guards.budget, steps, {}, {}, 20) | {"acted": True}
+    steps, draft = fleet.heal(), fleet.draft()
+    draft.set_switch(replace(draft.switch, paused=simulation.BY_HAND))
+    report = heal_report(draft, fleet.guards.budget, steps, {}, {}, 20) | {"acted": True}
 
     assert missing_fields(parts_of, released_report("heal"), report) == []

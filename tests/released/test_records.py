@@ -21,9 +21,9 @@ from plugins.plugin_utils._audit.files import render_page
 from plugins.plugin_utils._heal import report as heal
 from plugins.plugin_utils._ledger.store import LedgerStore
 from plugins.plugin_utils._observe.holders import parse_holdings
-from plugins.plugin_utils._observe.node_state import situation_of
+from plugins.plugin_utils._observe.node_state import node_state_of
 from plugins.plugin_utils._observe.nodemanager import observe_worker
-from plugins.plugin_utils._observe.resourcemanager import observe_master
+from plugins.plugin_utils._observe.resourcemanager import observe_resourcemanager
 from plugins.plugin_utils._observe.safe_mode_state import KnownFleet, Settings, State
 from plugins.plugin_utils._records.documents import read_as
 from plugins.plugin_utils._records.ledger import Ledger
@@ -83,10 +83,10 @@ def test_a_restart_that_was_cut_short_is_still_known(directory):
     options = local.options_for(node_service.ActionModule.spec, worker)
     rm_options = local.options_for(resourcemanager_config.ActionModule.spec, master)
 
-    node = situation_of(observe_worker(local.shell_of(worker), options, with_gpus=True), options, "not asked")
+    node = node_state_of(observe_worker(local.shell_of(worker), options, with_gpus=True), options, "not asked")
 
     assert node.interrupted == {"memory-mb": 6000, "vcores": 12, "yarn.io/gpu": 3}
-    assert read_intent(observe_master(local.shell_of(master), rm_options), rm_options) == {"was_active": True}
+    assert read_intent(observe_resourcemanager(local.shell_of(master), rm_options), rm_options) == {"was_active": True}
 
 
 def test_the_scripts_on_a_worker_read_their_records(directory):

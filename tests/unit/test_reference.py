@@ -52,7 +52,7 @@ def test_the_inventory_plugin_reads_the_options_that_it_documents():
 
 
 def test_every_field_of_the_report_is_described(host, directory):
-    masters = {"rm1": local.audit_master(Master(directory))["resourcemanager"]}
+    masters = {"rm1": local.audit_resourcemanager(Master(directory))["resourcemanager"]}
     report = fleet_report(Fleet({"a": local.audit(host, expected_gpus=5)}, masters, None))
     entry = report["hosts"]["a"]
     parts = [

@@ -15,7 +15,7 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.web_addresses import ANY_ADDRESS
-from .._observe.channel import Run
+from .._observe.channel import Channel
 from .._observe.nodemanager import Worker, observe_worker
 from .._output.out_of_service import of_marks
 from .rules.audit import disabled_rules, node_findings
@@ -64,8 +64,8 @@ def normalised(config: Configuration, names: Iterable[str]) -> dict[str, str | N
 
 
 def nodemanager_facts(worker: Worker, options: Mapping[str, Any]) -> Entry:
-    survey, startup, setup = worker.survey, worker.startup, setup_of(worker)
-    daemon, restart, obstacles = survey.choice.daemon, restart_obstacles(worker), fence_obstacles(worker, options)
+    daemon, startup, setup = worker.daemon, worker.startup, setup_of(worker)
+    process, restart, obstacles = daemon.process, restart_obstacles(worker), fence_obstacles(worker, options)
     configured_name = setup.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0] if setup else ""
     return {
         **_UNKNOWN_NODEMANAGER,
@@ -73,16 +73,16 @@ def nodemanager_facts(worker: Worker, options: Mapping[str, Any]) -> Entry:
         "gpus_offered": startup.gpus_offered,
         "reason": startup.cause and startup.cause.message,
         "devices": None if startup.devices is None else [asdict(device) for device in startup.devices],
-        "conf_dir": survey.conf_dir,
-        "hadoop_version": survey.version,
-        "user": survey.user.account and survey.user.account.name,
-        "unit": survey.unit.get("Id"),
-        "managed_by": survey.managed_by,
-        "names": [configured_name] if configured_name not in ("", ANY_ADDRESS) else list(survey.host_names),
+        "conf_dir": daemon.conf_dir,
+        "hadoop_version": daemon.version,
+        "user": daemon.user.account and daemon.user.account.name,
+        "unit": daemon.unit.get("Id"),
+        "managed_by": daemon.managed_by,
+        "names": [configured_name] if configured_name not in ("", ANY_ADDRESS) else list(daemon.host_names),
         "settings": setup and normalised(setup.config, _SHARED_SETTINGS),
-        "running": survey.is_running,
-        "pid": daemon and daemon.pid,
-        "look_alikes": [pid for pid, _ in survey.choice.ignored],
+        "running": daemon.is_running,
+        "pid": process and process.pid,
+        "look_alikes": [pid for pid, _ in daemon.choice.ignored],
         "restart_keeps_containers": None if restart is None else not restart,
         "can_fence": not obstacles,
         "fence_obstacles": obstacles,
@@ -110,10 +110,10 @@ def _running_facts(worker: Worker) -> Entry:
     }
 
 
-def audit_worker(run: Run, options: Mapping[str, Any]) -> Entry:
+def audit_worker(host: Channel, options: Mapping[str, Any]) -> Entry:
     # A wrong variable is told before the host is visited.
     policy_from(options), disabled_rules(options["disabled_rules"])
-    return entry_of(observe_worker(run, options, with_gpus=True), options)
+    return entry_of(observe_worker(host, options, with_gpus=True), options)
 
 
 def entry_of(worker: Worker, options: Mapping[str, Any]) -> Entry:

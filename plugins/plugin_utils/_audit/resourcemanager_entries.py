@@ -14,13 +14,13 @@ from .._hadoop.files import ConfigError
 from .._hadoop.problem import problem_of
 from .._hadoop.resourcemanager_start import maximum_allocation, scheduler_config, scheduling_settings
 from .._ledger.store import read_ledger
-from .._observe.channel import Run
-from .._observe.resourcemanager import GLANCE_SECONDS, await_cluster, observe_master
+from .._observe.channel import Channel
+from .._observe.resourcemanager import SHORT_WAIT_SECONDS, await_cluster, observe_resourcemanager
 from .._observe.safe_mode_state import read_safe_mode, status
 from .._records.documents import pack
 from .._records.ledger import Ledger
 from .entries import Entry, finding_facts, normalised, unaudited_finding
-from .rules.audit import disabled_rules, master_findings
+from .rules.audit import disabled_rules, resourcemanager_findings
 from .rules.rule import finding, settle
 from .rules.safe_mode import RULES as SAFE_MODE_RULES
 from .rules.subjects import Setup, setup_from
@@ -32,38 +32,38 @@ _UNKNOWN: Entry = {
 }
 
 
-def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
+def audit_resourcemanager(host: Channel, options: Mapping[str, Any]) -> Entry:
     """Its entry, and the cluster as seen from its host."""
     disabled = disabled_rules(options["disabled_rules"])
-    master = observe_master(run, options)
+    manager = observe_resourcemanager(host, options)
     setup, hosts = (
-        setup_from(master.files, master.startup),
-        master.exclusions.hosts if master.exclusions else frozenset(),
+        setup_from(manager.files, manager.startup),
+        manager.exclusions.hosts if manager.exclusions else frozenset(),
     )
     cluster: Entry
     try:
-        cluster = {"cluster": await_cluster(run, options, master.survey, GLANCE_SECONDS)}
+        cluster = {"cluster": await_cluster(host, options, manager.daemon, SHORT_WAIT_SECONDS)}
     except ClusterUnavailable as error:
         cluster = {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
-    findings, ledger, safe_mode = [*master_findings(master)], Ledger(), None
+    findings, ledger, safe_mode = [*resourcemanager_findings(manager)], Ledger(), None
     try:
-        ledger = read_ledger(master.survey, options["state_dir"])
+        ledger = read_ledger(manager.daemon, options["state_dir"])
         if setup:
-            mode = read_safe_mode(master.survey, setup.config, options["state_dir"])
-            safe_mode = status(master.survey, mode, (cluster["cluster"] or {}).get("active"))
+            mode = read_safe_mode(manager.daemon, setup.config, options["state_dir"])
+            safe_mode = status(manager.daemon, mode, (cluster["cluster"] or {}).get("active"))
             findings += SAFE_MODE_RULES.check(mode)
     except ConfigError as error:
         findings.append(finding(problem_of(error).rule, problem_of(error)))
     entry = {
         "reachable": True,
         **_UNKNOWN,
-        "will_start": master.startup.will_start,
-        "reason": master.startup.cause and master.startup.cause.message,
-        "running": master.survey.is_running,
-        "conf_dir": master.survey.conf_dir,
-        "hadoop_version": master.survey.version,
+        "will_start": manager.startup.will_start,
+        "reason": manager.startup.cause and manager.startup.cause.message,
+        "running": manager.daemon.is_running,
+        "conf_dir": manager.daemon.conf_dir,
+        "hadoop_version": manager.daemon.version,
         "excluded": sorted(hosts) if setup and hosts is not None else None,
-        **(_file_facts(setup, master.survey.version) if setup else {}),
+        **(_file_facts(setup, manager.daemon.version) if setup else {}),
         "safe_mode": safe_mode,
         "disabled_rules": disabled,
         "findings": finding_facts(settle(findings, disabled)),
@@ -71,7 +71,7 @@ def audit_master(run: Run, options: Mapping[str, Any]) -> Entry:
     return {"resourcemanager": entry, "ledger": pack(ledger), **cluster}
 
 
-def unaudited_master(*, reachable: bool, why: str, disabled: list[str]) -> Entry:
+def unaudited_resourcemanager(*, reachable: bool, why: str, disabled: list[str]) -> Entry:
     item = unaudited_finding(reachable=reachable, why=why)
     findings = finding_facts(settle([item], disabled))
     return {

@@ -14,7 +14,7 @@ from ...module_utils._options import OptionError
 from .._records.documents import unpack
 from .._records.ledger import Ledger, merged
 from .entries import Entry, unaudited_entry
-from .resourcemanager_entries import unaudited_master
+from .resourcemanager_entries import unaudited_resourcemanager
 from .rules.audit import disabled_rules
 from .rules.fleet import Fleet
 
@@ -29,8 +29,9 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
         variables = hostvars[name]
         hosts[str(name)] = _entry(_plain(variables.get(options["registered_as"])), "host", unaudited_entry, variables)
     results = {str(result["item"]): _plain(result) for result in options["resourcemanagers"]}
-    masters = {
-        name: _entry(result, "resourcemanager", unaudited_master, hostvars[name]) for name, result in results.items()
+    managers = {
+        name: _entry(result, "resourcemanager", unaudited_resourcemanager, hostvars[name])
+        for name, result in results.items()
     }
     view = next((result["cluster"] for result in results.values() if result.get("cluster")), None)
     unavailable = next((str(result["cluster_error"]) for result in results.values() if "cluster_error" in result), None)
@@ -49,7 +50,7 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
     }
     ledger = merged(unpack(Ledger, result["ledger"]) for result in results.values() if "ledger" in result)
     partial = bool(task_vars.get("ansible_limit") or options["sliced"])
-    return Fleet(hosts, masters, view, None if view else unavailable, partial, locked, addresses, ledger)
+    return Fleet(hosts, managers, view, None if view else unavailable, partial, locked, addresses, ledger)
 
 
 def _entry(result: Entry, key: str, unaudited: Callable[..., Entry], variables: Mapping[str, Any]) -> Entry:

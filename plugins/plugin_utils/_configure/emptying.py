@@ -6,16 +6,16 @@ from collections.abc import Collection, Mapping
 
 from ...module_utils._cluster.replies import LIVE_STATES
 from .._ledger.budget import Share
-from .._ledger.changes import NodeReport, Order
+from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.cluster_state import ClusterState
-from .._ledger.draft import Books
+from .._ledger.draft import LedgerDraft
 from .._records.node import CONFIGURE, Mark, timestamp
 
 
-def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, Order]:
+def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, NodeChange]:
     """Those of our drains that have ended, by inventory name."""
     return {
-        entry.name: Order(CONFIGURE, lift_drain=True, overrides=entry.drain.overrides)
+        entry.name: NodeChange(CONFIGURE, lift_drain=True, overrides=entry.drain.overrides)
         for host, entry in cluster.ledger.nodes.items()
         if entry.name in names
         and entry.drain
@@ -32,27 +32,27 @@ def still_draining(cluster: ClusterState) -> list[str]:
     ]
 
 
-def readmit(books: Books, names: Collection[str]) -> None:
-    for name, order in emptied_nodes(books.cluster, names).items():
-        books.grant(name, str(books.host_of(name, ())), order)
+def readmit(draft: LedgerDraft, names: Collection[str]) -> None:
+    for name, change in emptied_nodes(draft.cluster, names).items():
+        draft.approve(name, str(draft.host_of(name, ())), change)
 
 
-def empty_nodes(books: Books, reports: Mapping[str, NodeReport], waiting: Collection[str], share: Share) -> None:
-    hosts = {name: books.observe(name, report) for name, report in reports.items()}
-    room, largest = books.budget(share) - books.spent(), max([1, *books.sizes()])
-    order = Order(
-        CONFIGURE, drain=Mark(CONFIGURE, books.run.by, timestamp(books.now), "to restart it once it is empty")
+def empty_nodes(draft: LedgerDraft, reports: Mapping[str, NodeReport], waiting: Collection[str], share: Share) -> None:
+    hosts = {name: draft.observe(name, report) for name, report in reports.items()}
+    room, largest = draft.budget(share) - draft.working_gpus_out(), max([1, *draft.sizes()])
+    change = NodeChange(
+        CONFIGURE, drain=Mark(CONFIGURE, draft.run.by, timestamp(draft.now), "to restart it once it is empty")
     )
     for name in waiting:
         host, report = hosts[name], reports[name]
         # Or every node without GPUs would be drained at once.
         weight = 0 if set(report.gpus) - set(report.dead) else largest
-        if (price := books.price(host, order, weight)) > max(room, 0):
-            books.notes.append((name, "it waits for its turn to be emptied, within gpufleet_max_unavailable"))
+        if (extra_gpus_out := draft.extra_gpus_out(host, change, weight)) > max(room, 0):
+            draft.notes.append((name, "it waits for its turn to be emptied, within gpufleet_max_unavailable"))
             continue
-        if reason := books.safe_mode_obstacle(host, order):
-            books.notes.append((name, f"it is not emptied: {reason}"))
+        if reason := draft.safe_mode_obstacle(host, change):
+            draft.notes.append((name, f"it is not emptied: {reason}"))
             continue
-        room -= price
-        books.grant(name, host, order, weight=weight, overrides=report.overrides)
-        books.notes.append((name, "it is being emptied; a later run restarts it"))
+        room -= extra_gpus_out
+        draft.approve(name, host, change, weight=weight, overrides=report.overrides)
+        draft.notes.append((name, "it is being emptied; a later run restarts it"))

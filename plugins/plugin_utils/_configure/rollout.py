@@ -8,8 +8,8 @@ from .._output.lines import ERROR, WARNING, Line, counted, grouped, messages
 from .._output.results import Result
 
 
-def plan_rollout(workers: Mapping[str, Result], masters: Mapping[str, Result]) -> tuple[Result, list[Line]]:
-    plans = [*masters.items(), *workers.items()]
+def plan_rollout(workers: Mapping[str, Result], managers: Mapping[str, Result]) -> tuple[Result, list[Line]]:
+    plans = [*managers.items(), *workers.items()]
     failures = [
         (name, str(plan.get("msg") or "it was not planned"))
         for name, plan in plans
@@ -25,7 +25,7 @@ def plan_rollout(workers: Mapping[str, Result], masters: Mapping[str, Result]) -
         key=lambda name: (not workers[name]["restarted"], not workers[name].get("gpus")),
     )
     rollout = {
-        "resourcemanagers": sorted(masters, key=lambda name: masters[name]["ha_state"] == "ACTIVE"),
+        "resourcemanagers": sorted(managers, key=lambda name: managers[name]["ha_state"] == "ACTIVE"),
         "workers": changing,
         "largest_node": max((plan.get("size", 0) for plan in workers.values()), default=0),
         "resource_types": sorted({name for plan in workers.values() for name in plan.get("resource_types", ())}),

@@ -164,3 +164,8 @@ class Configuration:
 
     def shown(self, name: str, value: str | None) -> str | None:
         return value and self._redactor.value(name, value)
+
+
+def differing(before: Configuration, after: Configuration) -> list[str]:
+    """The settings that a daemon would read differently."""
+    return sorted(name for name in {*before.names(), *after.names()} if not before.has_same(name, after))

@@ -22,47 +22,47 @@ from .._ledger.node_report import node_report
 from .._observe.channel import Channel
 from .._observe.daemon import manages_files
 from .._observe.holders import parse_holdings
-from .._observe.node_state import Situation, situation_of
+from .._observe.node_state import NodeState, node_state_of
 from .._observe.nodemanager import Worker, observe_worker
 from .._observe.resourcemanager import await_cluster
 from .._settings.host_files import Places
 from .._settings.settings import HEALTH_SCRIPT_NAME
-from .._transaction.transaction import await_turn
+from .._transaction.transaction import await_transactions
 from .faults import MISSING
 from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, symptom_of
 
 _BOOT_SECONDS = 600
 
 
-def sweep_node(run: Channel, options: Mapping[str, Any]) -> Sweep:
+def sweep_node(host: Channel, options: Mapping[str, Any]) -> Sweep:
     policy_from(options)
-    worker = observe_worker(run, options, with_gpus=True)
+    worker = observe_worker(host, options, with_gpus=True)
     sweep = sweep_of(worker, options)
     if sweep.report.unsettled:
         # That restart may still be at work, and a daemon in the middle of one tells nothing.
-        await_turn(run, options, options["probe_timeout"])
-        worker = observe_worker(run, options, with_gpus=True)
+        await_transactions(host, options, options["probe_timeout"])
+        worker = observe_worker(host, options, with_gpus=True)
         sweep = sweep_of(worker, options)
     if sweep.symptoms and sweep.policy.on_host_fault == "drain":
         # A drain erases the operator's overrides, which only the ResourceManager knows.
         with suppress(ClusterUnavailable):
-            situation = situation_of(worker, options, await_cluster(run, options, worker.survey))
-            return replace(sweep, report=node_report(situation, situation.record))
+            node = node_state_of(worker, options, await_cluster(host, options, worker.daemon))
+            return replace(sweep, report=node_report(node, node.record))
     return sweep
 
 
 def sweep_of(worker: Worker, options: Mapping[str, Any]) -> Sweep:
-    return _Sweeper(situation_of(worker, options, "it is not asked in a sweep"), options).sweep()
+    return _Sweeper(node_state_of(worker, options, "it is not asked in a sweep"), options).sweep()
 
 
 class _Sweeper:
-    def __init__(self, situation: Situation, options: Mapping[str, Any]) -> None:
-        assert situation.worker.gpus is not None
-        self.situation, self.options, self.worker = situation, options, situation.worker
-        self.snapshot, self.health = situation.worker.gpus, situation.health
-        self.node = Node(self.worker, self.health, options)
-        self.report = node_report(situation, situation.record)
-        self.places = Places.of(self.worker.survey, options["state_dir"])
+    def __init__(self, node: NodeState, options: Mapping[str, Any]) -> None:
+        assert node.worker.gpus is not None
+        self.node, self.options, self.worker = node, options, node.worker
+        self.snapshot, self.health = node.worker.gpus, node.health
+        self.audited = Node(self.worker, self.health, options)
+        self.report = node_report(node, node.record)
+        self.places = Places.of(self.worker.daemon, options["state_dir"])
         self.just_booted = (self.snapshot.uptime_seconds or _BOOT_SECONDS) < _BOOT_SECONDS
         self.changed_verdicts = frozenset(policy_from(options).signal_verdicts)
 
@@ -82,7 +82,7 @@ class _Sweeper:
                 repeats=options["heal_repeats"],
                 ends_holder=options["end_holder"],
             ),
-            boot=worker.survey.boot_id,
+            boot=worker.daemon.boot_id,
             gpus=tuple(self._gpus()),
             symptoms=tuple(self._host_symptoms()),
             is_readable=self.snapshot.enumerated and all(signal.verdict != UNKNOWN for signal in self.health.signals),
@@ -101,7 +101,7 @@ class _Sweeper:
         )
 
     def _gpus(self) -> Iterator[SweptGpu]:
-        record, log = self.situation.record, self.snapshot.kernel_log or KernelLog()
+        record, log = self.node.record, self.snapshot.kernel_log or KernelLog()
         present = {each.gpu.uuid: each for each in self.health.gpus}
         known = {gpu.uuid: gpu for gpu in (record.gpus if record else ())}
         for uuid in self.report.gpus:
@@ -122,8 +122,8 @@ class _Sweeper:
                 yield SweptGpu(uuid, name, known[uuid].serial, symptoms, is_readable=False, is_offered=False)
 
     def _is_offered(self, judged: JudgedGpu) -> bool:
-        offered = self.node.offers(judged.gpu)
-        return not self.situation.marks.bars(judged.gpu.uuid) if offered is None else offered
+        offered = self.audited.offers(judged.gpu)
+        return not self.node.marks.bars(judged.gpu.uuid) if offered is None else offered
 
     def _symptoms(self, judged: JudgedGpu) -> Iterator[Symptom]:
         for signal in judged.signals:
@@ -149,14 +149,14 @@ class _Sweeper:
                     yield f"{label(judged.gpu)}: {signal.message}"
 
     def _holdings(self) -> tuple[tuple[str, ...], ...] | None:
-        running, situation = self.worker.running, self.situation
-        if running is None or not executor.is_linux(situation.in_force):
+        running, node = self.worker.running, self.node
+        if running is None or not executor.is_linux(node.in_force):
             return ()
-        if situation.devices_in_use is None or self.worker.evidence.open_to_all is None:
+        if node.devices_in_use is None or self.worker.evidence.open_to_all is None:
             return None if running.assigned or (running.assigned is None and any(running.openable.values())) else ()
-        content = self.worker.survey.user.read_file(self.places.holders)
+        content = self.worker.daemon.user.read_file(self.places.holders)
         saved = parse_holdings(content.decode("ascii", "replace") if isinstance(content, bytes) else "")
-        listed = {device.minor for device in situation.devices_in_use}
+        listed = {device.minor for device in node.devices_in_use}
         if running.assigned and not listed <= self.worker.evidence.open_to_all:
             # A listed GPU that nobody can open shows no holder.
             seen = sum(len(minors & listed) for minors in running.openable.values())
@@ -167,13 +167,13 @@ class _Sweeper:
         return tuple(tuple(uuids.get(minor) or "" for minor in sorted(minors)) for minors in held if minors)
 
     def _drift(self) -> tuple[str | None, bool]:
-        marks, worker, running = self.situation.marks, self.worker, self.worker.running is not None
+        marks, worker, running = self.node.marks, self.worker, self.worker.running is not None
         barred = [each.gpu for each in self.health.gpus if marks.bars(each.gpu.uuid)]
-        if offered := [gpu for gpu in barred if self.node.offers(gpu)]:
+        if offered := [gpu for gpu in barred if self.audited.offers(gpu)]:
             return f"{label(offered[0])} is fenced, but on offer", running
         minors = {each.gpu.minor for each in self.health.gpus}
         if self.health.complete and (
-            strays := [str(each) for each in self.node.devices or () if each.minor not in minors]
+            strays := [str(each) for each in self.audited.devices or () if each.minor not in minors]
         ):
             return f"no GPU answers to {', '.join(strays)} on the list", running
         next_start = {device.minor for device in worker.startup.devices or ()}
@@ -184,11 +184,11 @@ class _Sweeper:
         return None, False
 
     def _obstacles(self) -> dict[str, Any]:
-        situation, found, running = self.situation, self.worker.survey, self.worker.running
-        configs, start = (situation.config, situation.in_force), self.worker.startup
-        has_commands = found.runs_under_unit or (self.options["nm_start_command"] and self.options["nm_stop_command"])
-        gets_drop_in = found.user.read_file(self.places.offered_gpus) is Absence.MISSING
-        lethal = situation.hazards(situation.config, None, fixes_kill_mode=gets_drop_in).lethal
+        node, daemon, running = self.node, self.worker.daemon, self.worker.running
+        configs, start = (node.config, node.in_force), self.worker.startup
+        has_commands = daemon.runs_under_unit or (self.options["nm_start_command"] and self.options["nm_stop_command"])
+        gets_drop_in = daemon.user.read_file(self.places.offered_gpus) is Absence.MISSING
+        lethal = node.hazards(node.config, None, fixes_kill_mode=gets_drop_in).lethal
         other = next(
             (
                 each
@@ -201,11 +201,13 @@ class _Sweeper:
         def first(obstacles: Mapping[str, object]) -> str | None:
             return next((excerpt(text, 300) for text, is_present in obstacles.items() if is_present), None)
 
-        has_script = services.health_script_names(situation.in_force)[:1] == [HEALTH_SCRIPT_NAME]
+        has_script = services.health_script_names(node.in_force)[:1] == [HEALTH_SCRIPT_NAME]
         return {
             "list_obstacle": first(
                 {
-                    f"{found.managed_by or 'another tool'} owns Hadoop's files": not manages_files(found, self.options),
+                    f"{daemon.managed_by or 'another tool'} owns Hadoop's files": not manages_files(
+                        daemon, self.options
+                    ),
                     "the GPU plugin is off; run configure": not all(map(uses_gpu_plugin, configs)),
                     f"the running NodeManager {running and running.trouble}": running and running.trouble,
                     f"the NodeManager would not start: {other and other.message}": other,
@@ -215,7 +217,7 @@ class _Sweeper:
                 {
                     "there is no systemd unit, and no gpufleet_nm_stop_command and _start_command": not has_commands,
                     f"a restart would kill its containers: {' and '.join(lethal)}": lethal
-                    and situation.is_busy
+                    and node.is_busy
                     and not self.options["allow_killing_containers"],
                 }
             ),

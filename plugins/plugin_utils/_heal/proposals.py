@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from ...module_utils._shell import excerpt
-from .._ledger.changes import Order
+from .._ledger.changes import NodeChange
 from .._ledger.cluster_state import SeenNode
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Fault, Streak
@@ -30,13 +30,13 @@ class Rank(IntEnum):
 
 
 @dataclass(frozen=True)
-class Wish:
+class Proposal:
     rank: Rank
     # fence, withdraw, drain, mark_unhealthy, repair, return or take_in.
     kind: str
     subject: str
     text: str
-    order: Order
+    change: NodeChange
     restarts: bool = False
     obstacle: str | None = None
 
@@ -45,7 +45,7 @@ def evidence(fault: Fault) -> str:
     return excerpt("; ".join(fault.evidence.values()), 300)
 
 
-def wishes(entry: Entry, sweep: Sweep, node: SeenNode | None, by: str, now: int) -> Iterator[Wish]:
+def proposals(entry: Entry, sweep: Sweep, node: SeenNode | None, by: str, now: int) -> Iterator[Proposal]:
     for subject in subjects(entry, sweep):
         fault, mark = entry.memory.faults.get(subject.uuid), mark_on(entry, subject.uuid)
         if fault and subject.uuid == HOST and not (mark and (mark.owner == HEAL or entry.marks.withdrawal)):
@@ -59,32 +59,36 @@ def wishes(entry: Entry, sweep: Sweep, node: SeenNode | None, by: str, now: int)
     yield from _repairs(entry, sweep, node)
 
 
-def _for_host(entry: Entry, sweep: Sweep, mark: Mark) -> Wish:
+def _for_host(entry: Entry, sweep: Sweep, mark: Mark) -> Proposal:
     choice = sweep.policy.on_host_fault if sweep.is_running else "withdraw"
     if choice == "drain":
         obstacle = "someone else has drained it" if entry.drain and not entry.drain.returning else None
-        return Wish(
-            Rank.HOST_FAULT, "drain", HOST, f"drain it: {mark.reason}", Order(HEAL, drain=mark), False, obstacle
+        return Proposal(
+            Rank.HOST_FAULT, "drain", HOST, f"drain it: {mark.reason}", NodeChange(HEAL, drain=mark), False, obstacle
         )
     if choice == "unhealthy":
         obstacle = "someone else has marked it" if entry.marks.unhealthy else sweep.mark_obstacle
         text = f"mark it unhealthy: {mark.reason}"
-        return Wish(Rank.HOST_FAULT, "mark_unhealthy", HOST, text, Order(HEAL, mark_unhealthy=mark), False, obstacle)
+        return Proposal(
+            Rank.HOST_FAULT, "mark_unhealthy", HOST, text, NodeChange(HEAL, mark_unhealthy=mark), False, obstacle
+        )
     restarts = sweep.is_running or sweep.cannot_start
-    order = Order(HEAL, withdraw=mark, relist=True)
-    return Wish(Rank.HOST_FAULT, "withdraw", HOST, f"withdraw all GPUs: {mark.reason}", order, restarts)
+    change = NodeChange(HEAL, withdraw=mark, rewrite_gpu_list=True)
+    return Proposal(Rank.HOST_FAULT, "withdraw", HOST, f"withdraw all GPUs: {mark.reason}", change, restarts)
 
 
-def _fence(gpu: SweptGpu, fault: Fault, sweep: Sweep, mark: Mark) -> Wish:
+def _fence(gpu: SweptGpu, fault: Fault, sweep: Sweep, mark: Mark) -> Proposal:
     # One whose evidence has faded costs budget, or a false alarm could take out the fleet for free.
     is_proven = any(not symptom.comes_and_goes for symptom in gpu.symptoms)
-    order = Order(HEAL, fence={gpu.uuid: mark}, dead=(gpu.uuid,) if is_proven else (), relist=True)
+    change = NodeChange(HEAL, fence={gpu.uuid: mark}, dead=(gpu.uuid,) if is_proven else (), rewrite_gpu_list=True)
     restarts = (gpu.is_offered and sweep.is_running) or sweep.cannot_start or sweep.drift_restarts
     rank = Rank.MILD_FAULT if fault.is_mild else Rank.GPU_FAULT
-    return Wish(rank, "fence", gpu.uuid, f"fence {gpu.label}: {mark.reason}", order, restarts, sweep.fence_obstacle)
+    return Proposal(
+        rank, "fence", gpu.uuid, f"fence {gpu.label}: {mark.reason}", change, restarts, sweep.fence_obstacle
+    )
 
 
-def _return(entry: Entry, subject: SweptGpu, fault: Fault, sweep: Sweep, now: int) -> Wish:
+def _return(entry: Entry, subject: SweptGpu, fault: Fault, sweep: Sweep, now: int) -> Proposal:
     policy, marks, obstacle = sweep.policy, entry.marks, None
     if fault.cure >= Cure.OPERATOR:
         obstacle = f"{NEEDS[fault.cure]} (serial number {fault.serial or 'unknown'}; {evidence(fault)})"
@@ -96,14 +100,16 @@ def _return(entry: Entry, subject: SweptGpu, fault: Fault, sweep: Sweep, now: in
             "the host has a fault" if HOST in entry.memory.faults and not marks.withdrawal else None
         )
         restarts = sweep.is_running and not (marks.withdrawal or subject.is_offered)
-        order = Order(HEAL, lift=(subject.uuid,), relist=True)
-        return Wish(Rank.GPU_RETURN, "return", subject.uuid, text, order, restarts, obstacle)
+        change = NodeChange(HEAL, lift=(subject.uuid,), rewrite_gpu_list=True)
+        return Proposal(Rank.GPU_RETURN, "return", subject.uuid, text, change, restarts, obstacle)
     withdrawal, unhealthy, drain = (
         bool(mark and mark.owner == HEAL)
         for mark in (marks.withdrawal, marks.unhealthy, entry.drain and entry.drain.mark)
     )
-    order = Order(HEAL, lift_withdrawal=withdrawal, lift_unhealthy=unhealthy, lift_drain=drain, relist=withdrawal)
-    return Wish(Rank.HOST_RETURN, "return", HOST, text, order, sweep.is_running if withdrawal else drain, obstacle)
+    change = NodeChange(
+        HEAL, lift_withdrawal=withdrawal, lift_unhealthy=unhealthy, lift_drain=drain, rewrite_gpu_list=withdrawal
+    )
+    return Proposal(Rank.HOST_RETURN, "return", HOST, text, change, sweep.is_running if withdrawal else drain, obstacle)
 
 
 def _progress(clean: Streak | None, policy: Policy) -> str:
@@ -111,7 +117,7 @@ def _progress(clean: Streak | None, policy: Policy) -> str:
     return f"it has had {sweeps}, which must span {policy.clean_seconds} s"
 
 
-def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep, now: int) -> Iterator[Wish]:
+def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep, now: int) -> Iterator[Proposal]:
     policy, streaks = sweep.policy, entry.memory.streaks
     for symptom in subject.symptoms:
         if streak := streaks.get(f"{subject.uuid} {symptom.name}"):
@@ -119,33 +125,33 @@ def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep, now: int) -> Ite
                 f"seen in {streak.sweeps} of {policy.confirm_sweeps} sweeps, which must span {policy.confirm_seconds} s"
             )
             text, kind = f"take out {subject.label}: {symptom.message}", "withdraw" if subject.uuid == HOST else "fence"
-            yield Wish(Rank.MILD_FAULT, kind, subject.uuid, text, Order(HEAL), obstacle=seen)
+            yield Proposal(Rank.MILD_FAULT, kind, subject.uuid, text, NodeChange(HEAL), obstacle=seen)
     ready = streaks.get(f"{subject.uuid} ready")
     if ready and not entry.marks.withdrawal and HOST not in entry.memory.faults:
         # The card that it replaces goes from the record.
         gone = tuple(uuid for uuid, mark in entry.marks.fences.items() if uuid not in entry.gpus and mark.owner == HEAL)
-        order = Order(HEAL, lift=(subject.uuid,), forget=gone, relist=True)
+        change = NodeChange(HEAL, lift=(subject.uuid,), forget=gone, rewrite_gpu_list=True)
         obstacle = None
         if not has_lasted(ready, policy.clean_sweeps, policy.clean_seconds, now):
             obstacle = _progress(ready, policy)
         text = f"take in {subject.label}, which is well and not on offer"
-        yield Wish(Rank.GPU_RETURN, "take_in", subject.uuid, text, order, sweep.is_running, obstacle)
+        yield Proposal(Rank.GPU_RETURN, "take_in", subject.uuid, text, change, sweep.is_running, obstacle)
 
 
-def _repairs(entry: Entry, sweep: Sweep, node: SeenNode | None) -> Iterator[Wish]:
-    def repair(text: str, order: Order, restarts: bool) -> Wish:
-        return Wish(Rank.REPAIR, "repair", HOST, text, order, restarts)
+def _repairs(entry: Entry, sweep: Sweep, node: SeenNode | None) -> Iterator[Proposal]:
+    def repair(text: str, change: NodeChange, restarts: bool) -> Proposal:
+        return Proposal(Rank.REPAIR, "repair", HOST, text, change, restarts)
 
-    relist, drain = Order(HEAL, relist=True), entry.drain
+    rewrite_gpu_list, drain = NodeChange(HEAL, rewrite_gpu_list=True), entry.drain
     if sweep.report.unsettled:
-        yield repair("finish a restart that was cut short", relist, True)
+        yield repair("finish a restart that was cut short", rewrite_gpu_list, True)
     elif entry.marks.waiting:
-        yield repair("finish the pending fence", relist, sweep.drift_restarts)
+        yield repair("finish the pending fence", rewrite_gpu_list, sweep.drift_restarts)
     elif sweep.drift:
-        yield repair(f"put the list right: {sweep.drift}", relist, sweep.drift_restarts)
+        yield repair(f"put the list right: {sweep.drift}", rewrite_gpu_list, sweep.drift_restarts)
     elif sweep.cannot_start and entry.marks.bars_any:
-        yield repair("start the NodeManager with the GPUs that work", relist, True)
+        yield repair("start the NodeManager with the GPUs that work", rewrite_gpu_list, True)
     if drain and drain.mark.owner == HEAL and drain.returning:
-        yield repair("finish the return from a drain", Order(HEAL, lift_drain=True), True)
+        yield repair("finish the return from a drain", NodeChange(HEAL, lift_drain=True), True)
     elif drain and drain.mark.owner == HEAL and node and node.state == "RUNNING":
-        yield repair("drain it again: its exclusion is not in force", Order(HEAL, drain=drain.mark), False)
+        yield repair("drain it again: its exclusion is not in force", NodeChange(HEAL, drain=drain.mark), False)

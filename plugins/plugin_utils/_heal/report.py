@@ -8,14 +8,14 @@ from dataclasses import asdict
 from typing import Any
 
 from .._ledger.budget import Share
-from .._ledger.draft import Books
+from .._ledger.draft import LedgerDraft
 from .._output.artifact import Artifact, plain_word
 from .._output.lines import ERROR, WARNING, Line, counted, grouped
 from .._output.out_of_service import of_entry
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure
 from .._records.node import timestamp
-from .planner import RESUME, Step
+from .planner import RESUME, Decision
 from .proposals import NEEDS
 
 Report = dict[str, Any]
@@ -23,28 +23,28 @@ _MOST_LINES = 40
 
 
 def heal_report(
-    books: Books,
+    draft: LedgerDraft,
     budget: Share,
-    steps: Sequence[Step],
+    decisions: Sequence[Decision],
     remarks: Mapping[str, Sequence[str]],
     unswept: Mapping[str, str],
     swept: int,
 ) -> Report:
-    switch = books.switch
+    switch = draft.switch
     return {
         "format": 1,
-        "generated_at": timestamp(books.now),
+        "generated_at": timestamp(draft.now),
         "paused": switch.paused and asdict(switch.paused),
         "breaker": switch.tripped and asdict(switch.tripped),
         "swept": swept,
         "not_swept": dict(unswept),
-        "budget": books.budget(budget),
-        "working_gpus_out": books.spent(),
-        "gpus": sum(books.sizes()),
-        "steps": [asdict(step) | {"error": None} for step in steps],
+        "budget": draft.budget(budget),
+        "working_gpus_out": draft.working_gpus_out(),
+        "gpus": sum(draft.sizes()),
+        "steps": [asdict(step) | {"error": None} for step in decisions],
         "remarks": {name: list(texts) for name, texts in remarks.items()},
         "nodes": {
-            entry.name: _node(entry) for entry in books.entries.values() if entry.memory.history or not entry.is_plain
+            entry.name: _node(entry) for entry in draft.entries.values() if entry.memory.history or not entry.is_plain
         },
     }
 

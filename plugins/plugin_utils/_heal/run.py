@@ -9,13 +9,13 @@ from typing import Any
 
 from ...module_utils._shell import excerpt
 from .._ledger.budget import Share
-from .._ledger.draft import Books, Decision, Run
+from .._ledger.draft import LedgerDraft, LedgerUpdate, Run
 from .._out_of_service import operation
 from .._out_of_service.run_state import RunState, complaint
 from .._output.results import Result
 from .._records.documents import pack, unpack
 from .._records.node import operators_mark
-from .planner import Guards, Step, note_attempt, plan_heal, resume
+from .planner import Decision, Guards, note_attempt, plan_heal, resume
 from .report import Report, heal_report
 from .sweep import Sweep
 
@@ -43,39 +43,41 @@ class Healing:
         """Without the lock, which a healthy fleet never needs."""
         begun, (sweeps, unswept) = operation.begin(self.state, self.options), self._sweeps()
         acts = not self.dry_run and any(sweep.policy.is_enabled for sweep in sweeps.values())
-        books = Books(self.state.cluster("read"), unpack(Run, begun["run"]))
-        steps = plan_heal(
-            books, sweeps, self.guards, as_if_enabled=not any(each.policy.is_enabled for each in sweeps.values())
+        draft = LedgerDraft(self.state.cluster("read"), unpack(Run, begun["run"]))
+        decisions = plan_heal(
+            draft, sweeps, self.guards, as_if_enabled=not any(each.policy.is_enabled for each in sweeps.values())
         )
         remarks = {name: sweep.remarks for name, sweep in sweeps.items() if sweep.remarks}
-        report = heal_report(books, self.guards.budget, steps, remarks, unswept, len(sweeps)) | {"acted": acts}
+        report = heal_report(draft, self.guards.budget, decisions, remarks, unswept, len(sweeps)) | {"acted": acts}
         expired = [name for name in begun["expired"] if name not in sweeps and name not in unswept]
-        has_work = bool(books.grants or expired or any(write.ledger for write in books.decision().writes.values()))
+        has_work = bool(draft.approved or expired or any(write.ledger for write in draft.update().writes.values()))
         return begun | {"expired": expired, "has_work": acts and has_work, "report": pack(json.dumps(report))}
 
     def claim(self) -> Result:
-        sweeps, steps = self._sweeps()[0], list[Step]()
-        result, decision = self.state.decide(lambda books: steps.extend(plan_heal(books, sweeps, self.guards)))
+        sweeps, decisions = self._sweeps()[0], list[Decision]()
+        result, decision = self.state.decide(lambda draft: decisions.extend(plan_heal(draft, sweeps, self.guards)))
         # Also where nothing is granted, since the report is made from the ledger as the settling leaves it.
         return operation.with_orders(result, decision, self.options) | {
-            "steps": pack(steps),
+            "steps": pack(decisions),
             "has_grants": not result["refusal"],
         }
 
     def settle(self) -> Result:
         state, report = self.state, self._previewed()
-        steps = unpack(tuple[Step, ...], state.result("claim")["steps"])
-        grants, failure = unpack(Decision, state.result("claim")["decision"]).grants, state.write_failure()
-        errors = {name: failure or state.failure_of(name) for name in grants}
+        decisions = unpack(tuple[Decision, ...], state.result("claim")["steps"])
+        approved, failure = unpack(LedgerUpdate, state.result("claim")["decision"]).approved, state.write_failure()
+        errors = {name: failure or state.failure_of(name) for name in approved}
 
-        def plan(books: Books) -> None:
-            operation.settle_grants(state, books)
-            for name, grant in grants.items():
+        def plan(draft: LedgerDraft) -> None:
+            operation.settle_grants(state, draft)
+            for name, each in approved.items():
                 # A host that could not be reached was not restarted either.
                 if not (failure or state.done(name).get("unreachable")):
-                    note_attempt(books, grant.host, errors[name] and excerpt(errors[name] or "", 300))
+                    note_attempt(draft, each.host, errors[name] and excerpt(errors[name] or "", 300))
             report.update(
-                heal_report(books, self.guards.budget, steps, report["remarks"], report["not_swept"], report["swept"])
+                heal_report(
+                    draft, self.guards.budget, decisions, report["remarks"], report["not_swept"], report["swept"]
+                )
             )
 
         result = state.decide(plan)[0]
@@ -103,14 +105,14 @@ class Healing:
 
 
 def flip_switch(state: RunState, options: Mapping[str, Any]) -> Result:
-    def plan(books: Books) -> None:
-        switch = books.switch
+    def plan(draft: LedgerDraft) -> None:
+        switch = draft.switch
         if options["action"] == "pause_heal":
-            mark = operators_mark(books.run.by, books.now, options["reason"])
-            books.set_switch(replace(switch, paused=switch.paused or mark))
-            books.notes.append(("heal", "it is paused for the whole cluster"))
+            mark = operators_mark(draft.run.by, draft.now, options["reason"])
+            draft.set_switch(replace(switch, paused=switch.paused or mark))
+            draft.notes.append(("heal", "it is paused for the whole cluster"))
         else:
-            resume(books)
-            books.notes.append(("heal", "it is not paused, and its breaker is reset"))
+            resume(draft)
+            draft.notes.append(("heal", "it is not paused, and its breaker is reset"))
 
     return operation.with_orders(*state.decide(plan), options)

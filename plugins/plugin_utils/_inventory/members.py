@@ -15,7 +15,7 @@ from .._hadoop import java, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError, Place
 from .._hadoop.xml_reader import Definition
-from .._observe.resourcemanager import GLANCE_SECONDS
+from .._observe.resourcemanager import SHORT_WAIT_SECONDS
 
 Entry = dict[str, Any]
 
@@ -26,7 +26,7 @@ _ADDRESS_SETTINGS = ("hostname", "webapp.address", "webapp.https.address")
 
 def read_members(fetch: Fetch, urls: Sequence[str], user: str | None) -> Entry:
     """`nodes` and `resourcemanagers` by host name, and the names that were `left_out`."""
-    cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), GLANCE_SECONDS)
+    cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), SHORT_WAIT_SECONDS)
     # A NodeManager that changed its port is listed twice, and the live record is the one that counts.
     nodes = {node["host"]: node for node in sorted(cluster["nodes"], key=lambda node: node["state"] in LIVE_STATES)}
     managers = _managers(fetch, cluster, user)

@@ -41,7 +41,7 @@ def gpus_out(entry: Entry) -> set[str]:
     return {*entry.marks.fences, *(uuid for claim in entry.claims.values() for uuid in claim.gpus)} & set(entry.gpus)
 
 
-def cost(entry: Entry) -> int:
+def working_gpus_out(entry: Entry) -> int:
     if entry.is_plain:
         return 0
     return max(len(gpus_out(entry) - set(entry.dead)), entry.drain.weight if entry.drain else 0)

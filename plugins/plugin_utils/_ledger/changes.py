@@ -28,7 +28,7 @@ class NodeReport:
 
 
 @dataclass(frozen=True)
-class Order:
+class NodeChange:
     """What one node is to undergo. GPUs are named by UUID."""
 
     owner: str = OPERATOR
@@ -45,9 +45,9 @@ class Order:
     lift_drain: bool = False
     forget: tuple[str, ...] = ()
     # Bring the GPU list, the daemon and the cgroup in line with the marks.
-    relist: bool = False
+    rewrite_gpu_list: bool = False
     # The budget covers all of the node's GPUs, so a fence may wait with the node's count at 0.
-    whole: bool = False
+    claims_whole_node: bool = False
     # After a drain: start the daemon, and put these back.
     start: bool = False
     overrides: dict[str, int] = field(default_factory=dict)
@@ -56,34 +56,34 @@ class Order:
 
     @property
     def takes_node(self) -> bool:
-        return bool(self.whole or self.withdraw or self.mark_unhealthy or self.drain)
+        return bool(self.claims_whole_node or self.withdraw or self.mark_unhealthy or self.drain)
 
     @property
     def visits_node(self) -> bool:
-        return bool(self.relist or self.mark_unhealthy or self.lift_unhealthy or self.start)
+        return bool(self.rewrite_gpu_list or self.mark_unhealthy or self.lift_unhealthy or self.start)
 
 
-def marks_after(old: Marks, order: Order, dead: Collection[str]) -> Marks:
+def marks_after(old: Marks, change: NodeChange, dead: Collection[str]) -> Marks:
     """An operator takes over the marks of others. Nobody else changes a mark that is not theirs."""
 
     def settled(present: Mark | None, wanted: Mark | None, lifted: bool) -> Mark | None:
         if present is None:
             return wanted
-        if lifted and order.owner in (OPERATOR, present.owner):
+        if lifted and change.owner in (OPERATOR, present.owner):
             return None
         return wanted if wanted and wanted.owner == OPERATOR != present.owner else present
 
-    gone = {*order.lift, *order.forget}
+    gone = {*change.lift, *change.forget}
     fences = {
         uuid: mark
-        for uuid in {**old.fences, **order.fence}
-        if (mark := settled(old.fences.get(uuid), order.fence.get(uuid), uuid in gone))
+        for uuid in {**old.fences, **change.fence}
+        if (mark := settled(old.fences.get(uuid), change.fence.get(uuid), uuid in gone))
     }
     new = replace(
         old,
         fences=fences,
-        withdrawal=settled(old.withdrawal, order.withdraw, order.lift_withdrawal),
-        unhealthy=settled(old.unhealthy, order.mark_unhealthy, order.lift_unhealthy),
+        withdrawal=settled(old.withdrawal, change.withdraw, change.lift_withdrawal),
+        unhealthy=settled(old.unhealthy, change.mark_unhealthy, change.lift_unhealthy),
     )
     if not new.bars_any:
         return replace(NO_MARKS, unhealthy=new.unhealthy)

@@ -16,18 +16,18 @@ from .._records.ledger import Ledger, merged
 @dataclass(frozen=True)
 class ClusterState:
     # Both by inventory name.
-    masters: Mapping[str, MasterView]
+    managers: Mapping[str, ResourceManagerView]
     # Why each of the others could not be reached.
     down: Mapping[str, str] = field(default_factory=dict)
 
     def check(self) -> None:
-        if not (self.masters or self.down):
+        if not (self.managers or self.down):
             raise Refusal(
                 "the ledger is on the ResourceManagers' hosts, and the inventory has none. "
                 "Put them in the group resourcemanagers, or name yours in gpufleet_resourcemanagers; "
                 "a sliced job needs gpufleet_resourcemanager_hosts"
             )
-        if not self.masters:
+        if not self.managers:
             raise Refusal(f"no ResourceManager's host can be reached: {self._who_is_down}")
         if self.active.nodes is None:
             raise Refusal(f"{self.active.trouble}. Start one, or set gpufleet_rm_url")
@@ -37,11 +37,11 @@ class ClusterState:
 
     @property
     def is_complete(self) -> bool:
-        return not self.down and len(self.masters) >= self.active.peers
+        return not self.down and len(self.managers) >= self.active.peers
 
     @property
     def gap(self) -> str:
-        lacking = f"the inventory has only {len(self.masters)} of the {self.active.peers} ResourceManagers"
+        lacking = f"the inventory has only {len(self.managers)} of the {self.active.peers} ResourceManagers"
         return f"a host cannot be reached: {self._who_is_down}" if self.down else lacking
 
     @property
@@ -51,16 +51,16 @@ class ClusterState:
     @cached_property
     def active_first(self) -> list[str]:
         return sorted(
-            self.masters, key=lambda name: (self.masters[name].nodes is None, not self.masters[name].is_active)
+            self.managers, key=lambda name: (self.managers[name].nodes is None, not self.managers[name].is_active)
         )
 
     @property
-    def active(self) -> MasterView:
-        return self.masters[self.active_first[0]]
+    def active(self) -> ResourceManagerView:
+        return self.managers[self.active_first[0]]
 
     @cached_property
     def ledger(self) -> Ledger:
-        return merged(self.masters[name].ledger for name in self.active_first)
+        return merged(self.managers[name].ledger for name in self.active_first)
 
     @cached_property
     def nodes(self) -> dict[str, SeenNode]:
@@ -70,7 +70,7 @@ class ClusterState:
     @cached_property
     def excluded_by_us(self) -> set[str]:
         """On any ResourceManager."""
-        files = (view.exclude for view in self.masters.values())
+        files = (view.exclude for view in self.managers.values())
         return {
             host
             for file in files
@@ -105,7 +105,7 @@ class ExcludeFile:
 
 
 @dataclass(frozen=True)
-class MasterView:
+class ResourceManagerView:
     # The same for every inventory, so that all runs lock in one order.
     rank: str
     is_active: bool
@@ -123,7 +123,7 @@ class MasterView:
 
 
 @dataclass(frozen=True)
-class MasterWrite:
+class ResourceManagerWrite:
     ledger: Ledger | None = None
     # The exclude file as it was read, and as it is to be.
     exclude: ExcludeFile | None = None

@@ -12,9 +12,9 @@ from .._output.results import Refusal
 from .._records.ledger import Claim, Drain, Entry, Ledger, Switch
 from .._records.memory import HOST
 from .._records.node import HEAL, OPERATOR
-from .budget import Share, cost, gpus_out, is_wholly_out
-from .changes import NodeReport, Order
-from .cluster_state import ClusterState, MasterWrite
+from .budget import Share, gpus_out, is_wholly_out, working_gpus_out
+from .changes import NodeChange, NodeReport
+from .cluster_state import ClusterState, ResourceManagerWrite
 from .exclusions import excluded_by_others, plan_exclusions
 
 
@@ -29,16 +29,16 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Grant:
+class ApprovedChange:
     host: str
-    order: Order
+    change: NodeChange
 
 
 @dataclass(frozen=True)
-class Decision:
+class LedgerUpdate:
     # Both by inventory name, the active ResourceManager first.
-    writes: dict[str, MasterWrite] = field(default_factory=dict)
-    grants: dict[str, Grant] = field(default_factory=dict)
+    writes: dict[str, ResourceManagerWrite] = field(default_factory=dict)
+    approved: dict[str, ApprovedChange] = field(default_factory=dict)
     # Each with the name of the host that it is about.
     notes: tuple[tuple[str, ...], ...] = ()
 
@@ -53,7 +53,7 @@ def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tu
     return tuple(sorted((*report.gpus, *missing))), tuple(sorted((*report.dead, *dead)))
 
 
-class Books:
+class LedgerDraft:
     def __init__(self, cluster: ClusterState, run: Run) -> None:
         cluster.check()
         self.cluster, self.run, self.now = cluster, run, cluster.active.now
@@ -61,7 +61,7 @@ class Books:
         self.switch = cluster.ledger.heal
         # Whether the change of the ledger is itself what was asked for.
         self.is_deliberate = False
-        self.grants: dict[str, Grant] = {}
+        self.approved: dict[str, ApprovedChange] = {}
         self.notes: list[tuple[str, ...]] = []
         self._hosts = {entry.name: host for host, entry in self.entries.items()}
         self._host_faults: set[str] = set()
@@ -136,32 +136,32 @@ class Books:
         sizes = self.sizes()
         return share.of(sum(sizes), max([1, *sizes]))
 
-    def spent(self) -> int:
-        return sum(map(cost, self.entries.values()))
+    def working_gpus_out(self) -> int:
+        return sum(map(working_gpus_out, self.entries.values()))
 
-    def price(self, host: str, order: Order, weight: int = 0) -> int:
-        """How many more working GPUs the order takes out."""
-        entry = self.entries.get(host) or Entry()
-        return cost(self._claimed(entry, order, Drain(order.drain, weight=weight) if order.drain else None)) - cost(
-            entry
-        )
+    def extra_gpus_out(self, host: str, change: NodeChange, unseen_gpus: int = 0) -> int:
+        """Count the working GPUs that this change would add to those out of service."""
+        before = self.entries.get(host) or Entry()
+        drain = Drain(change.drain, weight=unseen_gpus) if change.drain else None
+        after = self._with_claim(before, change, drain)
+        return working_gpus_out(after) - working_gpus_out(before)
 
-    def _claimed(self, entry: Entry, order: Order, drain: Drain | None) -> Entry:
+    def _with_claim(self, entry: Entry, change: NodeChange, drain: Drain | None) -> Entry:
         claim = Claim(
             self.now + self.run.claim_seconds,
-            tuple(order.fence),
-            order.takes_node,
+            tuple(change.fence),
+            change.takes_node,
             drain is not None,
-            order.mark_unhealthy is not None,
+            change.mark_unhealthy is not None,
         )
-        dead = tuple(sorted({*entry.dead, *order.dead}))
+        dead = tuple(sorted({*entry.dead, *change.dead}))
         return replace(entry, claims=entry.claims | {self.run.id: claim}, drain=drain or entry.drain, dead=dead)
 
-    def grant(
+    def approve(
         self,
         name: str,
         host: str,
-        order: Order,
+        change: NodeChange,
         *,
         deadline: int | None = None,
         weight: int = 0,
@@ -169,19 +169,19 @@ class Books:
     ) -> None:
         """The last three are for a drain."""
         entry = replace(self.entries.get(host) or Entry(), name=name)
-        if order.drain:
-            new = Drain(order.drain, deadline, weight, overrides or {}, self.cluster.state_of(host) in LIVE_STATES)
-            entry = self._drained(name, host, entry, order, new)
-        elif order.fence or order.takes_node:
-            entry = self._claimed(entry, order, None)
-        if order.forget:
-            entry = replace(entry, gpus=tuple(uuid for uuid in entry.gpus if uuid not in order.forget))
-        if order.lift_drain:
-            entry, order = self._readmitted(name, host, entry, order)
+        if change.drain:
+            new = Drain(change.drain, deadline, weight, overrides or {}, self.cluster.state_of(host) in LIVE_STATES)
+            entry = self._drained(name, host, entry, change, new)
+        elif change.fence or change.takes_node:
+            entry = self._with_claim(entry, change, None)
+        if change.forget:
+            entry = replace(entry, gpus=tuple(uuid for uuid in entry.gpus if uuid not in change.forget))
+        if change.lift_drain:
+            entry, change = self._readmitted(name, host, entry, change)
         self.put(host, entry)
-        self.grants[name] = Grant(host, order)
+        self.approved[name] = ApprovedChange(host, change)
 
-    def _drained(self, name: str, host: str, entry: Entry, order: Order, new: Drain) -> Entry:
+    def _drained(self, name: str, host: str, entry: Entry, change: NodeChange, new: Drain) -> Entry:
         old = entry.drain
         if excluded_by_others(self.cluster, host) and host not in self.cluster.excluded_by_us:
             if self.cluster.state_of(host) in ("RUNNING", "UNHEALTHY"):
@@ -193,52 +193,52 @@ class Books:
             return entry
         deadline = self._exclude[host] = new.deadline or (old.deadline if old and not old.returning else None)
         if old is None:
-            return self._claimed(
-                replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), order, new
+            return self._with_claim(
+                replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), change, new
             )
         mark = new.mark if new.mark.owner == OPERATOR != old.mark.owner or old.returning else old.mark
         return replace(entry, drain=replace(old, mark=mark, deadline=deadline, returning=False))
 
-    def _readmitted(self, name: str, host: str, entry: Entry, order: Order) -> tuple[Entry, Order]:
-        drain, order = entry.drain, replace(order, lift_drain=False)
-        is_ours = order.owner in (OPERATOR, drain.mark.owner) if drain else host in self.cluster.excluded_by_us
+    def _readmitted(self, name: str, host: str, entry: Entry, change: NodeChange) -> tuple[Entry, NodeChange]:
+        drain, change = entry.drain, replace(change, lift_drain=False)
+        is_ours = change.owner in (OPERATOR, drain.mark.owner) if drain else host in self.cluster.excluded_by_us
         if excluded_by_others(self.cluster, host):
             self.notes.append((name, "someone else has excluded it, and it stays so"))
             self._readmit |= {host} if is_ours else set()
-            return replace(entry, drain=None) if is_ours else entry, order
+            return replace(entry, drain=None) if is_ours else entry, change
         if not is_ours:
-            return entry, order
+            return entry, change
         self._readmit.add(host)
         if drain is None:
-            return entry, replace(order, start=True)
+            return entry, replace(change, start=True)
         if not drain.returning:
             subject, is_forced = HOST if drain.mark.owner == HEAL else None, host in self._host_faults
             entry = replace(entry, memory=entry.memory.unmarked(self.now, subject, "drained", is_still_bad=is_forced))
         entry = replace(entry, drain=replace(drain, returning=True) if drain.stops_daemon else None)
-        return entry, replace(order, start=drain.stops_daemon, overrides=drain.overrides)
+        return entry, replace(change, start=drain.stops_daemon, overrides=drain.overrides)
 
-    def settle(self, name: str, grant: Grant, report: NodeReport | None, *, was_tried: bool) -> None:
+    def release_claim(self, name: str, approved: ApprovedChange, report: NodeReport | None, *, was_tried: bool) -> None:
         """A claim stays while it is unknown what became of the node."""
         if report:
             self.observe(name, report)
-        entry = self.entries.get(grant.host)
+        entry = self.entries.get(approved.host)
         if entry is None:
             return
-        if not (was_tried and grant.order.visits_node) or (report and not report.unsettled):
-            entry = self._without_claim(grant.host, entry, self.run.id)
-        if entry.drain and entry.drain.returning and not was_tried and grant.host in self.cluster.excluded_by_us:
+        if not (was_tried and approved.change.visits_node) or (report and not report.unsettled):
+            entry = self._without_claim(approved.host, entry, self.run.id)
+        if entry.drain and entry.drain.returning and not was_tried and approved.host in self.cluster.excluded_by_us:
             entry = replace(entry, drain=replace(entry.drain, returning=False))
-        self.put(grant.host, entry)
+        self.put(approved.host, entry)
 
-    def decision(self) -> Decision:
+    def update(self) -> LedgerUpdate:
         edits = plan_exclusions(self.cluster, self._exclude, self._readmit) if self._exclude or self._readmit else {}
         ledger = self.ledger()
         writes = {}
         for name in self.cluster.active_first:
-            is_behind = ledger != self.cluster.masters[name].ledger
-            write = edits.get(name, MasterWrite())
+            is_behind = ledger != self.cluster.managers[name].ledger
+            write = edits.get(name, ResourceManagerWrite())
             writes[name] = replace(write, ledger=ledger if is_behind else None, is_change=self.is_deliberate)
-        return Decision(writes, self.grants, (*self.notes, *self._largest_request()))
+        return LedgerUpdate(writes, self.approved, (*self.notes, *self._largest_request()))
 
     def ledger(self) -> Ledger:
         old = self.cluster.ledger
@@ -259,20 +259,20 @@ class Books:
             return self.registered(host)
         return 0 if is_wholly_out(entry) else min(self.registered(host), len(set(entry.gpus) - gpus_out(entry)))
 
-    def takes_last_gpu(self, host: str, order: Order) -> bool:
+    def takes_last_gpu(self, host: str, change: NodeChange) -> bool:
         entry = self.entries[host]
-        if not self._left_on(host, entry) or self._left_on(host, self._claimed(entry, order, None)):
+        if not self._left_on(host, entry) or self._left_on(host, self._with_claim(entry, change, None)):
             return False
         return not any(self._left_on(other, self.entries.get(other)) for other in self.cluster.nodes if other != host)
 
-    def safe_mode_obstacle(self, host: str, order: Order, *, force: bool = False) -> str | None:
-        if any(host in view.lenders for view in self.cluster.masters.values()) and order != Order(order.owner):
+    def safe_mode_obstacle(self, host: str, change: NodeChange, *, force: bool = False) -> str | None:
+        if any(host in view.lenders for view in self.cluster.managers.values()) and change != NodeChange(change.owner):
             return "it has safe mode's loan, which would be taken for its size; wait for safe mode to end, or leave it"
         if force or not (floor := self.cluster.active.floor):
             return None
         entry = self.entries.get(host) or Entry()
-        entry = replace(entry, dead=(*entry.dead, *order.dead))
-        taken = self._claimed(entry, order, Drain(order.drain) if order.drain else None)
+        entry = replace(entry, dead=(*entry.dead, *change.dead))
+        taken = self._with_claim(entry, change, Drain(change.drain) if change.drain else None)
         before, after = (progress(floor, self._working(self.entries | {host: each}), {}) for each in (entry, taken))
         for old, new in zip(before, after, strict=True):
             if not new.is_met and new.present < old.present:
@@ -291,7 +291,7 @@ class Books:
         return sizes
 
     def _largest_request(self) -> Iterator[tuple[str, str]]:
-        if not self.grants:
+        if not self.approved:
             return
         before = max((node.gpus for node in self.cluster.nodes.values() if node.state == "RUNNING"), default=0)
         if (
@@ -299,5 +299,7 @@ class Books:
         ) < before:
             told = f"the largest GPU request falls from {before} to {after}; larger ones are refused"
             yield from (
-                (name, told) for name, grant in self.grants.items() if grant.order.fence or grant.order.takes_node
+                (name, told)
+                for name, approved in self.approved.items()
+                if approved.change.fence or approved.change.takes_node
             )

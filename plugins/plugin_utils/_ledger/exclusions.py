@@ -9,7 +9,7 @@ from ...module_utils._shell import excerpt
 from .._hadoop import exclude_file
 from .._hadoop.files import ConfigError
 from .._output.results import Refusal
-from .cluster_state import ClusterState, ExcludeFile, MasterWrite
+from .cluster_state import ClusterState, ExcludeFile, ResourceManagerWrite
 
 
 def content_of(file: ExcludeFile) -> bytes:
@@ -31,13 +31,13 @@ def excluded_by_others(cluster: ClusterState, host: str) -> bool:
 
 def plan_exclusions(
     cluster: ClusterState, add: Mapping[str, int | None], remove: Collection[str]
-) -> dict[str, MasterWrite]:
+) -> dict[str, ResourceManagerWrite]:
     """`add` has each host's deadline."""
     if not cluster.is_complete:
         raise Refusal(f"a failover reads the other exclude file, so each must be written, and {cluster.gap}")
     writes, expected = {}, dict[str, bool]()
     for name in cluster.active_first:
-        file = cluster.masters[name].exclude
+        file = cluster.managers[name].exclude
         if file.obstacle:
             raise Refusal(f"{name}: {file.obstacle}")
         content = content_of(file)
@@ -60,7 +60,9 @@ def plan_exclusions(
         live = tuple(host for host in add if cluster.state_of(host) in LIVE_STATES)
         text = content.decode("latin-1") if differs else None
         first, last = cluster.active_first[0], cluster.active_first[-1]
-        writes[name] = MasterWrite(None, file, text, expected, live, was_active=name == first, is_last=name == last)
+        writes[name] = ResourceManagerWrite(
+            None, file, text, expected, live, was_active=name == first, is_last=name == last
+        )
     return writes
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...module_utils._gpu.model import Gpu
 from .._hadoop import keys
 from .._hadoop.web_addresses import ANY_ADDRESS
-from .._observe.node_state import Situation, faults_of
+from .._observe.node_state import NodeState, faults_of
 from .._observe.nodemanager import Worker
 from .._observe.overrides import configured_size
 from .._records.node import Record
@@ -15,14 +15,14 @@ from .._settings.gpu_choice import reserved_gpus
 from .changes import NodeReport
 
 
-def node_report(situation: Situation, record: Record | None, *, settled: bool = False) -> NodeReport:
-    health, worker = situation.health, situation.worker
+def node_report(node: NodeState, record: Record | None, *, settled: bool = False) -> NodeReport:
+    health, worker = node.health, node.worker
     kept = record or Record(())
     present = {each.gpu.uuid for each in health.gpus if each.gpu.uuid}
     slots = {each.gpu.pci_bus_id for each in health.gpus if each.gpu.uuid}
     absent = {known.uuid for known in kept.gpus if known.pci_bus_id not in slots}
     reserved = {known.uuid for known in kept.gpus if known.reserved} | {
-        gpu.uuid for gpu in _reserved(situation, record) if gpu.uuid
+        gpu.uuid for gpu in _reserved(node, record) if gpu.uuid
     }
     gpus = sorted((present | absent) - reserved)
     # Under a NodeManager that a fault of the host keeps from starting, no GPU works.
@@ -33,19 +33,19 @@ def node_report(situation: Situation, record: Record | None, *, settled: bool = 
         dead=tuple(uuid for uuid in gpus if is_down or uuid in kept.marks.dead or faults_of(uuid, health)),
         marks=kept.marks,
         revision=kept.revision,
-        unsettled=situation.interrupted is not None and not settled,
-        overrides=situation.overrides(situation.in_force)[0],
+        unsettled=node.interrupted is not None and not settled,
+        overrides=node.overrides(node.in_force)[0],
         reserved=tuple(sorted(reserved)),
         is_complete=health.complete and all(each.gpu.uuid for each in health.gpus),
         has_host_fault=bool(health.host_faults),
-        size=configured_size(worker, situation.config),
+        size=configured_size(worker, node.config),
     )
 
 
-def _reserved(situation: Situation, record: Record | None) -> list[Gpu]:
-    in_use = situation.devices_in_use
-    listed = {device.minor for device in in_use} if in_use is not None and situation.has_operators_list else None
-    return reserved_gpus([each.gpu for each in situation.health.gpus], record, None, listed)[0]
+def _reserved(node: NodeState, record: Record | None) -> list[Gpu]:
+    in_use = node.devices_in_use
+    listed = {device.minor for device in in_use} if in_use is not None and node.has_operators_list else None
+    return reserved_gpus([each.gpu for each in node.health.gpus], record, None, listed)[0]
 
 
 def _names(worker: Worker) -> Sequence[str]:
@@ -53,4 +53,4 @@ def _names(worker: Worker) -> Sequence[str]:
         return [worker.running.node_id.rpartition(":")[0]]
     config = worker.files.config if worker.files else None
     configured = config.trimmed(keys.NM_ADDRESS).rpartition(":")[0] if config else ""
-    return worker.survey.host_names if configured in ("", ANY_ADDRESS) else [configured]
+    return worker.daemon.host_names if configured in ("", ANY_ADDRESS) else [configured]

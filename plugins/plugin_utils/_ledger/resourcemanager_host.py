@@ -18,46 +18,46 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence, ConfigError
 from .._observe.addresses import ADDRESS, addresses_of
 from .._observe.channel import Channel
-from .._observe.daemon import RESOURCEMANAGER, Survey, loaded, manages_files, survey
+from .._observe.daemon import RESOURCEMANAGER, Daemon, find_daemon, loaded, manages_files
 from .._observe.named_files import check_setting
 from .._observe.resourcemanager import FAILOVER_SECONDS, ask, await_cluster, ha_state, identity, our_files
 from .._observe.safe_mode_state import read_safe_mode
 from .._output.results import Result
-from .._transaction.host_plan import Step, carry_out, check_reads_its_own_files
+from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files
 from .._transaction.transaction import FileChange, Hooks, Phase
-from .cluster_state import ExcludeFile, MasterView, MasterWrite, SeenNode
+from .cluster_state import ExcludeFile, ResourceManagerView, ResourceManagerWrite, SeenNode
 from .store import LedgerStore, read_ledger
 
 
-def read_master(run: Channel, options: Mapping[str, Any], lock_for: str | None) -> MasterView:
-    store = LedgerStore(run, options["state_dir"], lock_for or "")
+def read_resourcemanager(host: Channel, options: Mapping[str, Any], lock_for: str | None) -> ResourceManagerView:
+    store = LedgerStore(host, options["state_dir"], lock_for or "")
     if lock_for:
         store.lock()
     try:
-        return _view(run, options)
+        return _view(host, options)
     except Exception:
         if lock_for:
             store.release()
         raise
 
 
-def _view(run: Channel, options: Mapping[str, Any]) -> MasterView:
-    found = survey(run, RESOURCEMANAGER, options, also=our_files(options))
-    config, _ = loaded(found, None if found.missing_configuration() else found.files)
-    own_id, own_url = identity(found, config)
-    mode = read_safe_mode(found, config, options["state_dir"])
+def _view(host: Channel, options: Mapping[str, Any]) -> ResourceManagerView:
+    daemon = find_daemon(host, RESOURCEMANAGER, options, also=our_files(options))
+    config, _ = loaded(daemon, None if daemon.missing_configuration() else daemon.files)
+    own_id, own_url = identity(daemon, config)
+    mode = read_safe_mode(daemon, config, options["state_dir"])
     threshold = mode.armed.threshold if mode.armed else ()
     nodes, trouble = None, None
     try:
-        nodes = _nodes(await_cluster(run, options, found), with_totals=bool(threshold))
+        nodes = _nodes(await_cluster(host, options, daemon), with_totals=bool(threshold))
     except ClusterUnavailable as error:
         trouble = str(error)
-    return MasterView(
+    return ResourceManagerView(
         rank=own_id,
-        is_active=ha_state(found, own_url) == "ACTIVE",
-        now=found.now,
-        ledger=read_ledger(found, options["state_dir"]),
-        exclude=_exclude_file(found, config, options, nodes or ()),
+        is_active=ha_state(daemon, own_url) == "ACTIVE",
+        now=daemon.now,
+        ledger=read_ledger(daemon, options["state_dir"]),
+        exclude=_exclude_file(daemon, config, options, nodes or ()),
         nodes=nodes,
         trouble=trouble,
         peers=len(web_addresses.resourcemanager_addresses(config)),
@@ -75,11 +75,11 @@ def _nodes(cluster: Mapping[str, Any], *, with_totals: bool = False) -> tuple[Se
 
 
 def _exclude_file(
-    found: Survey, config: Configuration, options: Mapping[str, Any], nodes: tuple[SeenNode, ...]
+    daemon: Daemon, config: Configuration, options: Mapping[str, Any], nodes: tuple[SeenNode, ...]
 ) -> ExcludeFile:
     # A relative name is opened from the daemon's working directory.
     path, include_path = (
-        posixpath.join(found.cwd or "", name) if (name := config.get(key)) else ""
+        posixpath.join(daemon.cwd or "", name) if (name := config.get(key)) else ""
         for key in (keys.EXCLUDE_PATH, keys.INCLUDE_PATH)
     )
     if not path:
@@ -87,7 +87,7 @@ def _exclude_file(
         return ExcludeFile(obstacle=f"{keys.EXCLUDE_PATH} is not set, so a refresh would do nothing. {remedy}")
 
     def read(name: str) -> bytes | Absence:
-        return found.user.read_file(name) if name.startswith("/") else Absence.RELATIVE
+        return daemon.user.read_file(name) if name.startswith("/") else Absence.RELATIVE
 
     content, include = read(path), read(include_path) if include_path else b""
     listed = exclude_file.read_exclusions(
@@ -101,49 +101,51 @@ def _exclude_file(
     included, obstacle = exclude_file.plain_hosts(include), None
     try:
         check_reads_its_own_files(config)
-        check_setting(found, keys.EXCLUDE_PATH, path, from_cwd=path != config.get(keys.EXCLUDE_PATH))
+        check_setting(daemon, keys.EXCLUDE_PATH, path, from_cwd=path != config.get(keys.EXCLUDE_PATH))
     except ConfigError as error:
         obstacle = error.with_fix.rstrip(".")
-    if not manages_files(found, options):
-        obstacle = f"{found.managed_by or 'another tool'} owns the exclude file. Decommission the node there"
+    if not manages_files(daemon, options):
+        obstacle = f"{daemon.managed_by or 'another tool'} owns the exclude file. Decommission the node there"
     by_address = any(ADDRESS.fullmatch(name) for name in (*listed.hosts, *included))
-    addresses = addresses_of(found, [node.host for node in nodes if node.state in LIVE_STATES]) if by_address else {}
+    addresses = addresses_of(daemon, [node.host for node in nodes if node.state in LIVE_STATES]) if by_address else {}
     return ExcludeFile(path, text, obstacle, tuple(sorted(included)), addresses)
 
 
-def write_master(run: Channel, options: Mapping[str, Any], write: MasterWrite, run_id: str, *, dry_run: bool) -> Result:
+def write_resourcemanager(
+    host: Channel, options: Mapping[str, Any], write: ResourceManagerWrite, run_id: str, *, dry_run: bool
+) -> Result:
     """And gives up the lock."""
     store, excludes = (
-        LedgerStore(run, options["state_dir"], run_id),
+        LedgerStore(host, options["state_dir"], run_id),
         write.content is not None or bool(write.expect_out),
     )
     try:
         if not dry_run and (write.ledger or excludes):
             store.write(write.ledger, options["restart_timeout"] if excludes else 0)
-        result = _exclude(run, options, write, dry_run=dry_run) if excludes else {}
+        result = _exclude(host, options, write, dry_run=dry_run) if excludes else {}
     finally:
         if not dry_run:
             store.release()
     return result | {"changed": bool(write.is_change or result.get("changed"))}
 
 
-def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dry_run: bool) -> Result:
+def _exclude(host: Channel, options: Mapping[str, Any], write: ResourceManagerWrite, *, dry_run: bool) -> Result:
     assert write.exclude is not None
-    found = survey(run, RESOURCEMANAGER, options)
-    own_url = identity(found, loaded(found, None if found.missing_configuration() else found.files)[0])[1]
+    daemon = find_daemon(host, RESOURCEMANAGER, options)
+    own_url = identity(daemon, loaded(daemon, None if daemon.missing_configuration() else daemon.files)[0])[1]
 
     def is_active() -> bool:
         """Without an answer, it is as it was when the change was planned."""
-        state = http.text(ask(found, f"{own_url}/ws/v1/cluster/info"), "clusterInfo", "haState")
+        state = http.text(ask(daemon, f"{own_url}/ws/v1/cluster/info"), "clusterInfo", "haState")
         return write.was_active if state is None else state == "ACTIVE"
 
     def unregistered() -> list[str]:
-        nodes = _nodes(await_cluster(run, options, found))
+        nodes = _nodes(await_cluster(host, options, daemon))
         present = {node.host for node in nodes if node.state in (*LIVE_STATES, "DECOMMISSIONED")}
         return sorted(set(write.live) - present) if is_active() else []
 
     def astray() -> list[SeenNode]:
-        nodes = _nodes(await_cluster(run, options, found))
+        nodes = _nodes(await_cluster(host, options, daemon))
         wrong = {True: ("RUNNING", "UNHEALTHY"), False: ("DECOMMISSIONING",), None: ()}
         found_wrong = [node for node in nodes if node.state in wrong[write.expect_out.get(node.host)]]
         return found_wrong if write.is_last or is_active() else []
@@ -153,14 +155,14 @@ def _exclude(run: Channel, options: Mapping[str, Any], write: MasterWrite, *, dr
         told = f"{excerpt(', '.join(absent))} has not registered again since a failover or restart"
         return {"failed": True, "msg": f"The drain would kill work: {told}. Run again."}
     refreshes = bool(write.expect_out) and is_active()
-    step, before = Step(found, acts=refreshes), write.exclude.content
+    plan, before = HostPlan(daemon, acts=refreshes), write.exclude.content
     if write.content is not None:
         old = None if before is None else before.encode("latin-1")
-        step.changes.append(FileChange(write.exclude.path, old, write.content.encode("latin-1"), Phase.STOPPED))
+        plan.changes.append(FileChange(write.exclude.path, old, write.content.encode("latin-1"), Phase.STOPPED))
     if refreshes:
         # A finite timeout would apply to every other drain too.
-        step.hooks = Hooks(while_stopped="yarn rmadmin -refreshNodes -g -1 -server")
-    result = carry_out(run, step, options, dry_run=dry_run)
+        plan.hooks = Hooks(while_stopped="yarn rmadmin -refreshNodes -g -1 -server")
+    result = apply(host, plan, options, dry_run=dry_run)
     if write.expect_out and not (dry_run or result.get("failed")) and (left := _watch(astray, FAILOVER_SECONDS)):
         told = excerpt(", ".join(f"{node.host} as {node.state}" for node in left))
         fix = f"Check that {keys.EXCLUDE_PATH} is in yarn-site.xml itself, and run again."

@@ -7,7 +7,7 @@ import time
 
 from ...module_utils._shell import OUTPUT_LIMIT, ProbeError, Section, command, excerpt
 from .._observe.channel import Channel, functions
-from .._observe.daemon import Survey
+from .._observe.daemon import Daemon
 from .._records.documents import read_as
 from .._records.ledger import NAME, Ledger
 
@@ -17,14 +17,14 @@ _PATIENCE_SECONDS = 600
 _TAKEN = 75
 
 
-def read_ledger(found: Survey, state_dir: str) -> Ledger:
+def read_ledger(daemon: Daemon, state_dir: str) -> Ledger:
     path = f"{state_dir}/{NAME}"
-    return read_as(Ledger, path, found.user.read_file(path)) or Ledger()
+    return read_as(Ledger, path, daemon.user.read_file(path)) or Ledger()
 
 
 class LedgerStore:
-    def __init__(self, run: Channel, state_dir: str, run_id: str) -> None:
-        self._run, self._state_dir, self._run_id = run, state_dir, run_id
+    def __init__(self, host: Channel, state_dir: str, run_id: str) -> None:
+        self._run, self._state_dir, self._run_id = host, state_dir, run_id
 
     def lock(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -9,30 +9,30 @@ from .._hadoop import java
 from .._hadoop.configuration import Configuration, Jvm
 from .._hadoop.files import ConfigUnknown, Place
 from .._hadoop.xml_reader import XmlReader
-from .channel import Run
-from .daemon import NODEMANAGER, Survey, survey
+from .channel import Channel
+from .daemon import NODEMANAGER, Daemon, find_daemon
 
 
-def read_configuration(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
+def read_configuration(host: Channel, options: Mapping[str, Any]) -> dict[str, Any]:
     names = [name.strip() for name in options["files"]]
-    found = survey(run, NODEMANAGER, options, names)
-    if found.conf_dir is None:
+    daemon = find_daemon(host, NODEMANAGER, options, names)
+    if daemon.conf_dir is None:
         raise ConfigUnknown("no NodeManager runs, and no usual directory holds a yarn-site.xml", "Set conf_dir.")
-    reader = XmlReader(found.user.read_file, found.conf_dir, found.cwd)
+    reader = XmlReader(daemon.user.read_file, daemon.conf_dir, daemon.cwd)
     loaded = {name: reader.definitions(name) for name in names}
     missing = [name for name, definitions in loaded.items() if definitions is None]
     if missing == list(loaded):
         fix = "Check conf_dir, and that the daemon's user may enter it."
-        raise ConfigUnknown(f"it holds none of {', '.join(names)}", fix, Place(found.conf_dir))
+        raise ConfigUnknown(f"it holds none of {', '.join(names)}", fix, Place(daemon.conf_dir))
 
-    config = Configuration([item for name in names for item in loaded[name] or ()], _jvm(found, options))
+    config = Configuration([item for name in names for item in loaded[name] or ()], _jvm(daemon, options))
     if options["keys"] is None:
         # `get` trims the name that it is asked for, so nothing can reach a padded one.
         keys = [name for name in config.names() if name == java.trim(name)]
     else:
         keys = [java.trim(key) for key in options["keys"]]
     return {
-        "conf_dir": found.conf_dir,
+        "conf_dir": daemon.conf_dir,
         "values": {key: config.get(key) for key in keys},
         "sources": {
             key: {"file": place.file, "line": place.line, "final": config.is_final(key), "raw": config.raw(key)}
@@ -43,9 +43,9 @@ def read_configuration(run: Run, options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _jvm(found: Survey, options: Mapping[str, Any]) -> Jvm:
+def _jvm(daemon: Daemon, options: Mapping[str, Any]) -> Jvm:
     def given(name: str, otherwise: Mapping[str, str]) -> Mapping[str, str]:
         return otherwise if options[name] is None else {str(key): str(value) for key, value in options[name].items()}
 
-    env = (found.choice.daemon and found.choice.daemon.env) or found.session_env
-    return Jvm(given("env", env), given("system_properties", found.system_properties()))
+    env = (daemon.process and daemon.process.env) or daemon.session_env
+    return Jvm(given("env", env), given("system_properties", daemon.system_properties()))

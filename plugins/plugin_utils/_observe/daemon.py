@@ -19,9 +19,9 @@ from .._hadoop.files import Absence, ConfigError, ConfigUnknown
 from .._hadoop.problem import NOT_FOUND, Problem, quoted
 from .._hadoop.version import checked_release, version_in
 from .access import chosen_access, daemons_access
-from .channel import Run, functions
+from .channel import Channel, functions
 from .daemon_user import DaemonUser, read_account
-from .processes import Choice, choose_daemon, environment, read_processes
+from .processes import Choice, Process, choose_daemon, environment, read_processes
 
 _ENV_SCRIPTS = ("hadoop-env.sh", "yarn-env.sh")
 
@@ -48,7 +48,7 @@ RESOURCEMANAGER = Role(
 
 
 @dataclass(frozen=True)
-class Survey:
+class Daemon:
     role: Role
     choice: Choice
     # The properties of the daemon's systemd unit; empty if it has none.
@@ -80,35 +80,37 @@ class Survey:
         return self.chosen_access
 
     @property
+    def process(self) -> Process | None:
+        return self.choice.process
+
+    @property
     def cwd(self) -> str | None:
-        return self.choice.daemon.cwd if self.choice.daemon else None
+        return self.process.cwd if self.process else None
 
     @property
     def runs_under_unit(self) -> bool:
         """Or would, once started."""
-        daemon = self.choice.daemon
+        process = self.process
         own = (
-            daemon is None or self.unit.get("MainPID") == str(daemon.pid) or f"/{self.unit.get('Id')}" in daemon.cgroups
+            process is None
+            or self.unit.get("MainPID") == str(process.pid)
+            or f"/{self.unit.get('Id')}" in process.cgroups
         )
         return bool(self.unit) and own
 
     @property
     def is_running(self) -> bool | None:
         unsure = self.ambiguity or (self.hides_processes and not self.user.can_act)
-        return True if self.choice.daemon else None if unsure else False
+        return True if self.process else None if unsure else False
 
     @property
     def ambiguity(self) -> str | None:
         pids = ", ".join(str(process.pid) for process in self.choice.matches)
-        return (
-            f"several processes look like the {self.role.title}: pids {pids}"
-            if pids and not self.choice.daemon
-            else None
-        )
+        return f"several processes look like the {self.role.title}: pids {pids}" if pids and not self.process else None
 
     def _arguments(self) -> tuple[Sequence[str], Sequence[str]]:
         """The JVM's own, and those after the main class."""
-        arguments = self.choice.daemon.arguments if self.choice.daemon else (self.role.main_class,)
+        arguments = self.process.arguments if self.process else (self.role.main_class,)
         main = arguments.index(self.role.main_class)
         return arguments[:main], arguments[main:]
 
@@ -116,14 +118,14 @@ class Survey:
         return ({"user.name": self.user.account.name} if self.user.account else {}) | _defined(self._arguments()[0])
 
     def jvm(self) -> Jvm:
-        daemon, overrides = self.choice.daemon, _defined(self._arguments()[1])
-        if daemon and daemon.env:
-            return Jvm(daemon.env, self.system_properties(), overrides)
+        process, overrides = self.process, _defined(self._arguments()[1])
+        if process and process.env:
+            return Jvm(process.env, self.system_properties(), overrides)
         scripts = [self.user.read_file(f"{self.conf_dir}/{name}") for name in _ENV_SCRIPTS]
         text = b"\n".join(script for script in scripts if isinstance(script, bytes)).decode("utf-8", "replace")
         home = {"yarn.home.dir": self.yarn_home} if self.yarn_home else {}
         scripts_text = f"{text}\n{self.unit.get('Environment', '')}"
-        return Jvm({}, home | self.system_properties(), overrides, scripts_text, is_real=daemon is not None)
+        return Jvm({}, home | self.system_properties(), overrides, scripts_text, is_real=process is not None)
 
     def missing_configuration(self) -> Problem | None:
         """Hadoop would start on its defaults, but it is far likelier that we look in the wrong place."""
@@ -149,16 +151,16 @@ def _defined(arguments: Sequence[str]) -> dict[str, str]:
     return dict(argument[2:].partition("=")[::2] for argument in joined if argument.startswith("-D"))
 
 
-def survey(
-    run: Run, role: Role, options: Mapping[str, Any], files: Sequence[str] | None = None, also: Sequence[str] = ()
-) -> Survey:
+def find_daemon(
+    host: Channel, role: Role, options: Mapping[str, Any], files: Sequence[str] | None = None, also: Sequence[str] = ()
+) -> Daemon:
     """`files` are fetched on the way; by default those that the daemon loads, and those in `also`."""
     checked_release(options.get("hadoop_version"))
     files = (*SITE_FILES, role.further_file, *_ENV_SCRIPTS, *also) if files is None else files
     seconds, wanted_dir = max(options["probe_timeout"], 20), _clean(options["conf_dir"])
     units = " ".join(role.units(options.get(f"{role.short}_unit")))
     arguments = (role.main_class, role.short, role.title.upper(), units, options["yarn_user"] or "", wanted_dir or "")
-    sections = run(functions("user") + functions("survey") + command("bounded", seconds, "survey", *arguments, *files))
+    sections = host(functions("user") + functions("survey") + command("bounded", seconds, "survey", *arguments, *files))
     if "likely-dir" not in sections:
         raise ProbeError(f"the search for the {role.title} did not finish in {seconds} s")
 
@@ -171,27 +173,27 @@ def survey(
     # Without a YARN account, an ordinary login may trust its own processes. Root may not: sudo runs as root too.
     trusted_uid = account.uid if account else my_uid or None
     choice = choose_daemon(read_processes(sections, role.main_class), integer(unit.get("MainPID")), trusted_uid)
-    daemon, guessed = choice.daemon, account
-    if daemon and (account is None or account.uid not in daemon.uids) and not options["yarn_user"]:
-        account = read_account(run(functions("user") + command("act_as", max(daemon.uids))))
+    process, guessed = choice.process, account
+    if process and (account is None or account.uid not in process.uids) and not options["yarn_user"]:
+        account = read_account(host(functions("user") + command("act_as", max(process.uids))))
 
-    conf_dir = wanted_dir or _clean(daemon.conf_dir if daemon else None) or _clean(text_of(sections, "usual-dir"))
-    user = DaemonUser(run, account, conf_dir or "/", seconds)
+    conf_dir = wanted_dir or _clean(process.conf_dir if process else None) or _clean(text_of(sections, "usual-dir"))
+    user = DaemonUser(host, account, conf_dir or "/", seconds)
     if conf_dir:
         paths = [posixpath.join(conf_dir, name) for name in files]
         if account == guessed and conf_dir == _clean(text_of(sections, "likely-dir")):
             user.remember(paths, sections)
         user.fetch(paths)
 
-    jar = (daemon and daemon.jar) or text_of(sections, "usual-jar")
+    jar = (process and process.jar) or text_of(sections, "usual-jar")
     home_of_jar = posixpath.dirname(jar).removesuffix("/share/hadoop/yarn") or None
-    return Survey(
+    return Daemon(
         role=role,
         choice=choice,
         unit=unit,
         conf_dir=conf_dir,
         version=options.get("hadoop_version") or version_in(posixpath.basename(jar)),
-        yarn_home=((daemon and daemon.env) or {}).get("HADOOP_YARN_HOME", home_of_jar),
+        yarn_home=((process and process.env) or {}).get("HADOOP_YARN_HOME", home_of_jar),
         mounts=text_of(sections, "mounts"),
         host_names=tuple(dict.fromkeys(reversed(text_of(sections, "names").split()[-32:]))),
         managed_by=_manager(conf_dir, sections),
@@ -214,24 +216,24 @@ def _clean(directory: str | None) -> str | None:
     return (directory.rstrip("/") or "/") if directory else None
 
 
-def intent_path(state_dir: str, found: Survey) -> str:
-    return f"{state_dir}/restarting-{found.role.short}.json"
+def intent_path(state_dir: str, daemon: Daemon) -> str:
+    return f"{state_dir}/restarting-{daemon.role.short}.json"
 
 
-def loaded(found: Survey, files: DaemonFiles | None) -> tuple[Configuration, Configuration]:
+def loaded(daemon: Daemon, files: DaemonFiles | None) -> tuple[Configuration, Configuration]:
     """The site's configuration, and the same with the daemon's further file; or the reason to touch nothing."""
-    if found.ambiguity:
-        raise ProbeError(f"{found.ambiguity}, so nothing is written")
-    problem = found.missing_configuration() or (next(iter(files.problems), None) if files else None)
+    if daemon.ambiguity:
+        raise ProbeError(f"{daemon.ambiguity}, so nothing is written")
+    problem = daemon.missing_configuration() or (next(iter(files.problems), None) if files else None)
     if problem:
         raise ConfigError(problem.message, problem.fix)
-    if not found.user.can_act:
-        raise ConfigUnknown(found.user.obstacle, "Run with become.")
+    if not daemon.user.can_act:
+        raise ConfigUnknown(daemon.user.obstacle, "Run with become.")
     assert files is not None
     assert files.config is not None
     assert files.extended is not None
     return files.config, files.extended
 
 
-def manages_files(found: Survey, options: Mapping[str, Any]) -> bool:
-    return found.managed_by is None if options["manage_config"] is None else bool(options["manage_config"])
+def manages_files(daemon: Daemon, options: Mapping[str, Any]) -> bool:
+    return daemon.managed_by is None if options["manage_config"] is None else bool(options["manage_config"])

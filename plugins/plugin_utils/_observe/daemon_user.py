@@ -36,9 +36,9 @@ def read_account(sections: Sections) -> Account | None:
 class DaemonUser:
     """Each file is fetched once. With no known account, root reads as the files' owner, and runs nothing."""
 
-    def __init__(self, run: Run, account: Account | None, conf_dir: str, seconds: int) -> None:
+    def __init__(self, host: Run, account: Account | None, conf_dir: str, seconds: int) -> None:
         self.account = account
-        self._run = run
+        self._run = host
         self._conf_dir = conf_dir
         self._seconds = seconds
         self._files: dict[str, bytes | Absence] = {}

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from ...module_utils._gpu.model import integer
 from ...module_utils._shell import command
 from .channel import functions
-from .daemon import Survey
+from .daemon import Daemon
 
 Holdings = dict[str, frozenset[int]]
 
@@ -16,10 +16,10 @@ def words(minors: Iterable[int]) -> str:
     return " ".join(map(str, sorted(minors)))
 
 
-def read_holdings(found: Survey, hierarchy: str, saved: str, listed: Iterable[int]) -> Holdings | None:
+def read_holdings(daemon: Daemon, hierarchy: str, saved: str, listed: Iterable[int]) -> Holdings | None:
     """None where the cgroups cannot be entered."""
     look = command("bounded", 20, "section", "holdings", "holdings", hierarchy, saved, words(listed))
-    section = found.user.run(functions("nodemanager") + functions("holders") + look).get("holdings")
+    section = daemon.user.run(functions("nodemanager") + functions("holders") + look).get("holdings")
     if section is None or section.status != 0:
         return None
     return parse_holdings(section.text)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from ...module_utils._shell import command, excerpt, text_of
 from .._hadoop.files import ConfigError, Place
-from .daemon import Survey
+from .daemon import Daemon
 
 # lesser_user PATH ALSO-THE-DAEMON FILE...: prints a user who controls one of the files, and cannot write the path.
 _FUNCTION = r"""
@@ -28,24 +28,24 @@ lesser_user() {
 """
 
 
-def check_setting(found: Survey, setting: str, path: str, *, from_cwd: bool = False) -> None:
+def check_setting(daemon: Daemon, setting: str, path: str, *, from_cwd: bool = False) -> None:
     """`path` is what the setting names."""
-    config = found.files.config
+    config = daemon.files.config
     assert config is not None
     place, has_variables = config.place(setting), "${" in (config.raw(setting) or "")
-    files = found.files.reader.includers if has_variables else [place.file] if place else []
-    _check(found, path, files, by_daemon=from_cwd or config.depends_on_process(setting))
+    files = daemon.files.reader.includers if has_variables else [place.file] if place else []
+    _check(daemon, path, files, by_daemon=from_cwd or config.depends_on_process(setting))
 
 
-def check_include(found: Survey, path: str) -> None:
-    _check(found, path, found.files.reader.includers_of(path), by_daemon=False)
+def check_include(daemon: Daemon, path: str) -> None:
+    _check(daemon, path, daemon.files.reader.includers_of(path), by_daemon=False)
 
 
-def _check(found: Survey, path: str, files: Collection[str], *, by_daemon: bool) -> None:
+def _check(daemon: Daemon, path: str, files: Collection[str], *, by_daemon: bool) -> None:
     if not (files or by_daemon):
         return
     call = command("section", "lesser", "lesser_user", path, str(by_daemon).lower(), *files)
-    if user := excerpt(text_of(found.user.run(_FUNCTION + call), "lesser")):
+    if user := excerpt(text_of(daemon.user.run(_FUNCTION + call), "lesser")):
         raise ConfigError(
             f"others than root can change the setting that names this file, and {user} could not write it",
             f"Give the file to {user}; or name it by its whole path, in a file that root alone controls.",

@@ -29,7 +29,7 @@ from .restart_hazards import Hazards, devices_in_use, is_busy, restart_hazards
 
 
 @dataclass(frozen=True)
-class Situation:
+class NodeState:
     """A worker, and the ResourceManager's view of it."""
 
     worker: Worker
@@ -47,14 +47,14 @@ class Situation:
         return self.record.marks if self.record else NO_MARKS
 
     @cached_property
-    def node_at_rm(self) -> Mapping[str, Any] | None:
+    def at_rm(self) -> Mapping[str, Any] | None:
         nodes = [] if isinstance(self.cluster, str) else self.cluster["nodes"]
         if self.worker.running and self.worker.running.node_id:
-            return next((node for node in nodes if node["id"] == self.worker.running.node_id), None)
-        names = {self.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0], *self.worker.survey.host_names}
-        own = [node for node in nodes if node["host"] in names]
+            return next((at_rm for at_rm in nodes if at_rm["id"] == self.worker.running.node_id), None)
+        names = {self.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0], *self.worker.daemon.host_names}
+        own = [at_rm for at_rm in nodes if at_rm["host"] in names]
         return max(
-            own, key=lambda node: (node["state"] in LIVE_STATES, node["state"] == "DECOMMISSIONED"), default=None
+            own, key=lambda at_rm: (at_rm["state"] in LIVE_STATES, at_rm["state"] == "DECOMMISSIONED"), default=None
         )
 
     @property
@@ -63,7 +63,7 @@ class Situation:
 
     @property
     def is_busy(self) -> bool:
-        return is_busy(self.worker, self.node_at_rm)
+        return is_busy(self.worker, self.at_rm)
 
     @property
     def devices_in_use(self) -> tuple[Device, ...] | None:
@@ -78,8 +78,8 @@ class Situation:
     @property
     def total(self) -> Mapping[str, int]:
         """What the ResourceManager has for the running daemon. A draining node's total is only what is in use."""
-        node = self.node_at_rm
-        return node["total"] or {} if node and node["state"] != "DECOMMISSIONING" and self.worker.running else {}
+        at_rm = self.at_rm
+        return at_rm["total"] or {} if at_rm and at_rm["state"] != "DECOMMISSIONING" and self.worker.running else {}
 
     @property
     def gpus_in_force(self) -> int:
@@ -110,29 +110,29 @@ class Situation:
         )
 
 
-def observe_situation(run: Channel, options: Mapping[str, Any]) -> Situation:
+def observe_node(host: Channel, options: Mapping[str, Any]) -> NodeState:
     policy_from(options)
-    worker = observe_worker(run, options, with_gpus=True)
-    loaded(worker.survey, worker.files)
+    worker = observe_worker(host, options, with_gpus=True)
+    loaded(worker.daemon, worker.files)
     cluster: Mapping[str, Any] | str
     try:
-        cluster = await_cluster(run, options, worker.survey)
+        cluster = await_cluster(host, options, worker.daemon)
     except ClusterUnavailable as error:
         cluster = str(error)
-    return situation_of(worker, options, cluster)
+    return node_state_of(worker, options, cluster)
 
 
-def situation_of(worker: Worker, options: Mapping[str, Any], cluster: Mapping[str, Any] | str) -> Situation:
-    config, extended = loaded(worker.survey, worker.files)
+def node_state_of(worker: Worker, options: Mapping[str, Any], cluster: Mapping[str, Any] | str) -> NodeState:
+    config, extended = loaded(worker.daemon, worker.files)
     assert worker.gpus is not None
-    path = intent_path(options["state_dir"], worker.survey)
-    intent = read_document(path, worker.survey.user.read_file(path))
+    path = intent_path(options["state_dir"], worker.daemon)
+    intent = read_document(path, worker.daemon.user.read_file(path))
     if intent is not None and not isinstance(intent.get("overrides"), dict):
         raise damaged(path)
     path = f"{options['state_dir']}/{RECORD}"
-    record = read_record(path, worker.survey.user.read_file(path))
+    record = read_record(path, worker.daemon.user.read_file(path))
     health = identified(judge(worker.gpus, policy_from(options)), record.gpus if record else ())
-    return Situation(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
+    return NodeState(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
 
 
 def identified(health: HostHealth, baseline: Sequence[KnownGpu]) -> HostHealth:

@@ -22,8 +22,8 @@ from .._hadoop.startup import Startup
 from .._hadoop.version import SUPPORTED, release_of
 from .._records import node as record
 from . import executor_files, running_nodemanager
-from .channel import Run, functions
-from .daemon import NODEMANAGER, Survey, survey
+from .channel import Channel, functions
+from .daemon import NODEMANAGER, Daemon, find_daemon
 from .daemon_user import program_run
 from .executor_files import ExecutorFile
 from .running_nodemanager import RunningNodeManager
@@ -35,7 +35,7 @@ _OURS = (record.NAME, "restarting-nm.json", "holders", "offered-gpus")
 
 @dataclass(frozen=True)
 class Worker:
-    survey: Survey
+    daemon: Daemon
     files: DaemonFiles | None
     evidence: Evidence
     startup: Startup
@@ -51,20 +51,22 @@ class Worker:
     gpus: GpuSnapshot | None
 
 
-def observe_worker(run: Run, options: Mapping[str, Any], *, with_gpus: bool) -> Worker:
-    found = survey(run, NODEMANAGER, options, also=[GPU_LIST, *(f"{options['state_dir']}/{name}" for name in _OURS)])
-    if found.choice.daemon is None:
-        found = replace(found, yarn_home=_recorded_home(found, options["state_dir"]) or found.yarn_home)
-    missing = found.missing_configuration()
-    files = None if missing else found.files
+def observe_worker(host: Channel, options: Mapping[str, Any], *, with_gpus: bool) -> Worker:
+    daemon = find_daemon(
+        host, NODEMANAGER, options, also=[GPU_LIST, *(f"{options['state_dir']}/{name}" for name in _OURS)]
+    )
+    if daemon.process is None:
+        daemon = replace(daemon, yarn_home=_recorded_home(daemon, options["state_dir"]) or daemon.yarn_home)
+    missing = daemon.missing_configuration()
+    files = None if missing else daemon.files
 
     # Its files may be broken while it runs; its usual port then serves.
-    steps, discovers = running_nodemanager.requests(found, files.config if files else None), ""
+    steps, discovers = running_nodemanager.requests(daemon, files.config if files else None), ""
     if files and files.config:
         # The prediction meets the same error, and reports it.
         with suppress(ConfigError):
-            steps += _file_steps(found, files, files.config, options)
-            discovers = _discovery_step(found, files.config)
+            steps += _file_steps(daemon, files, files.config, options)
+            discovers = _discovery_step(daemon, files.config)
     steps += discovers
     if with_gpus:
         after_query = "discovery_step" if discovers else "true"
@@ -75,40 +77,40 @@ def observe_worker(run: Run, options: Mapping[str, Any], *, with_gpus: bool) -> 
         steps += probe.run_nvidia_smi(options["nvidia_smi"], options["probe_timeout"], "discovery_step")
     if discovers:
         steps += f"bounded {_STEP_SECONDS} description_step\n"
-    sections = found.user.run(probe.FUNCTIONS + functions("nodemanager") + steps) if steps else {}
+    sections = daemon.user.run(probe.FUNCTIONS + functions("nodemanager") + steps) if steps else {}
 
-    evidence, executor_file = _evidence(found, sections), executor_files.read_executor_file(found.user, sections)
+    evidence, executor_file = _evidence(daemon, sections), executor_files.read_executor_file(daemon.user, sections)
     cfg_root = (
         executor_file.cfg.get("cgroups", "root")
         if executor_file and isinstance(executor_file.cfg, ExecutorCfg)
         else None
     )
-    mounted = posixpath.dirname(executor.mounted_controller(found.mounts) or "/")
+    mounted = posixpath.dirname(executor.mounted_controller(daemon.mounts) or "/")
     if cfg_root and cfg_root != mounted and cfg_root not in evidence.paths:
         # It may be another name for the same directory.
         evidence = replace(
             evidence,
-            paths={**evidence.paths, **found.user.paths_in(found.user.run(_inspect("cfg", cfg_root, mounted)))},
+            paths={**evidence.paths, **daemon.user.paths_in(daemon.user.run(_inspect("cfg", cfg_root, mounted)))},
         )
     return Worker(
-        survey=found,
+        daemon=daemon,
         files=files,
         evidence=evidence,
-        startup=predict_start(files, release_of(found.version), evidence)
+        startup=predict_start(files, release_of(daemon.version), evidence)
         if files
         else Startup((missing,) if missing else ()),
         executor_file=executor_file,
-        running=running_nodemanager.read_running(found, sections),
-        orphans=() if found.choice.daemon else tuple(running_nodemanager.open_minors(sections).keys() - {"."}),
-        client_files=_client_files(found, options.get("client_conf_dir")) if with_gpus else None,
+        running=running_nodemanager.read_running(daemon, sections),
+        orphans=() if daemon.process else tuple(running_nodemanager.open_minors(sections).keys() - {"."}),
+        client_files=_client_files(daemon, options.get("client_conf_dir")) if with_gpus else None,
         gpus=read_snapshot(sections) if with_gpus else None,
     )
 
 
-def _recorded_home(found: Survey, state_dir: str) -> str | None:
+def _recorded_home(daemon: Daemon, state_dir: str) -> str | None:
     path = f"{state_dir}/{record.NAME}"
     try:
-        kept = record.read_record(path, found.user.read_file(path))
+        kept = record.read_record(path, daemon.user.read_file(path))
     except ConfigError:
         # Whoever needs the rest of it meets the same error, and reports it.
         return None
@@ -116,44 +118,44 @@ def _recorded_home(found: Survey, state_dir: str) -> str | None:
 
 
 def inspect_files(
-    found: Survey, files: DaemonFiles, options: Mapping[str, Any], known: Evidence
+    daemon: Daemon, files: DaemonFiles, options: Mapping[str, Any], known: Evidence
 ) -> tuple[Evidence, ExecutorFile | None]:
     """The evidence for files that are not written yet."""
     assert files.config is not None
-    sections = found.user.run(functions("nodemanager") + _file_steps(found, files, files.config, options))
+    sections = daemon.user.run(functions("nodemanager") + _file_steps(daemon, files, files.config, options))
     evidence = replace(
-        known, paths={**known.paths, **found.user.paths_in(sections)}, checksetup=program_run(sections, "checksetup")
+        known, paths={**known.paths, **daemon.user.paths_in(sections)}, checksetup=program_run(sections, "checksetup")
     )
-    return evidence, executor_files.read_executor_file(found.user, sections)
+    return evidence, executor_files.read_executor_file(daemon.user, sections)
 
 
-def _file_steps(found: Survey, files: DaemonFiles, config: Configuration, options: Mapping[str, Any]) -> str:
+def _file_steps(daemon: Daemon, files: DaemonFiles, config: Configuration, options: Mapping[str, Any]) -> str:
     paths = services.paths_to_inspect(config)
-    return _executor_steps(found, files, config, options) + (_inspect("services", *paths) if paths else "")
+    return _executor_steps(daemon, files, config, options) + (_inspect("services", *paths) if paths else "")
 
 
-def _client_files(found: Survey, chosen: str | None) -> DaemonFiles | None:
+def _client_files(daemon: Daemon, chosen: str | None) -> DaemonFiles | None:
     # Under TDP the daemon has conf.nm, and plain conf is the client's.
-    directory = chosen or (found.conf_dir or "").removesuffix(".nm")
-    if directory in ("", found.conf_dir):
+    directory = chosen or (daemon.conf_dir or "").removesuffix(".nm")
+    if directory in ("", daemon.conf_dir):
         return None
-    found.user.fetch([f"{directory}/{name}" for name in (*SITE_FILES, NODE_RESOURCES)])
-    if found.user.read_file(f"{directory}/yarn-site.xml") is Absence.MISSING and not chosen:
+    daemon.user.fetch([f"{directory}/{name}" for name in (*SITE_FILES, NODE_RESOURCES)])
+    if daemon.user.read_file(f"{directory}/yarn-site.xml") is Absence.MISSING and not chosen:
         return None
-    return load_daemon_files(found.user.read_file, directory, NODE_RESOURCES, Jvm())
+    return load_daemon_files(daemon.user.read_file, directory, NODE_RESOURCES, Jvm())
 
 
 def _inspect(name: str, *arguments: str, function: str = "inspect") -> str:
     return command("bounded", _STEP_SECONDS, "section", f"paths {name}", function, *arguments)
 
 
-def _executor_steps(found: Survey, files: DaemonFiles, config: Configuration, options: Mapping[str, Any]) -> str:
+def _executor_steps(daemon: Daemon, files: DaemonFiles, config: Configuration, options: Mapping[str, Any]) -> str:
     if not executor.is_linux(config):
         return ""
     steps, paths = "", []
     if program := executor.program_path(config, files.yarn_home, files.cwd):
         paths.append(program)
-        if found.user.can_act:
+        if daemon.user.can_act:
             steps += command("bounded", _STEP_SECONDS, "check_executor", program)
     steps += executor_files.request(
         executor_files.candidates(options["executor_cfg"], program, files.conf_dir), _STEP_SECONDS
@@ -164,7 +166,7 @@ def _executor_steps(found: Survey, files: DaemonFiles, config: Configuration, op
     if directory := executor.listed_directory(config):
         steps += _inspect("controllers", directory, hierarchy, function="inspect_controllers")
         steps += _cgroup_steps(directory, "*devices*", hierarchy)
-    elif controller := executor.devices_controller(config, Evidence(mounts=found.mounts)):
+    elif controller := executor.devices_controller(config, Evidence(mounts=daemon.mounts)):
         path = executor.hierarchy_path(controller, hierarchy)
         paths += [controller, path, posixpath.dirname(path)]
         steps += _cgroup_steps(*posixpath.split(controller), hierarchy)
@@ -176,33 +178,33 @@ def _cgroup_steps(parent: str, pattern: str, hierarchy: str) -> str:
     return "".join(command("bounded", _STEP_SECONDS, "section", *step) for step in steps)
 
 
-def _discovery_step(found: Survey, config: Configuration) -> str:
+def _discovery_step(daemon: Daemon, config: Configuration) -> str:
     """Empty unless the NodeManager would run a discovery program."""
     if not (uses_gpu_plugin(config) and discovery.is_automatic(config)):
         return ""
-    release, path = release_of(found.version), discovery.configured_path(config, found.cwd)
+    release, path = release_of(daemon.version), discovery.configured_path(config, daemon.cwd)
     accepts_file = all(discovery.accepts_as_file(config, each) for each in ([release] if release else SUPPORTED))
     choice = (path or "", str(accepts_file).lower(), *discovery.DEFAULT_PROGRAMS)
-    daemon_env = (found.choice.daemon and found.choice.daemon.env) or {}
-    discover = command("discover", str(found.user.can_act).lower(), daemon_env.get("LD_LIBRARY_PATH", ""), *choice)
+    daemon_env = (daemon.process and daemon.process.env) or {}
+    discover = command("discover", str(daemon.user.can_act).lower(), daemon_env.get("LD_LIBRARY_PATH", ""), *choice)
     return (
         _inspect("discovery", *discovery.paths_to_inspect(path))
         + f"discovery_step() {{\n{discover}}}\ndescription_step() {{\n{command('describe_discovery', *choice)}}}\n"
     )
 
 
-def _evidence(found: Survey, sections: Sections) -> Evidence:
+def _evidence(daemon: Daemon, sections: Sections) -> Evidence:
     query = program_run(sections, "query")
     hung = query is not None and query.stdout.status is None
     query_serves = "discovery-is-query" in sections or (hung and "discovery-same-file" in sections)
-    obstacle = found.user.obstacle
+    obstacle = daemon.user.obstacle
     if text_of(sections, "stuck") or hung:
         obstacle = "nvidia-smi is stuck"
-    elif found.user.can_act:
+    elif daemon.user.can_act:
         obstacle = "there was no answer in time"
     return Evidence(
-        paths=found.user.paths_in(sections),
-        mounts=found.mounts,
+        paths=daemon.user.paths_in(sections),
+        mounts=daemon.mounts,
         discovery=query if query_serves else program_run(sections, "discovery"),
         checksetup=program_run(sections, "checksetup"),
         discovery_replacer=text_of(sections, "discovery-replacer"),

@@ -34,7 +34,7 @@ class Process:
 
 @dataclass(frozen=True)
 class Choice:
-    daemon: Process | None
+    process: Process | None
     # If there are several, none is the daemon.
     matches: tuple[Process, ...]
     # Each look-alike's pid, and why it is not the daemon.

@@ -22,17 +22,17 @@ from .._records import ledger
 from . import web
 from .access import chosen_access
 from .addresses import addresses_of
-from .channel import Run, functions
-from .daemon import RESOURCEMANAGER, Survey, survey
+from .channel import Channel, functions
+from .daemon import RESOURCEMANAGER, Daemon, find_daemon
 
 FAILOVER_SECONDS = 30
 # For a task that can also go on with no active ResourceManager.
-GLANCE_SECONDS = 10
+SHORT_WAIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Master:
-    survey: Survey
+class ResourceManager:
+    daemon: Daemon
     files: DaemonFiles | None
     startup: Startup
     # None if no exclude file is set.
@@ -45,90 +45,92 @@ def our_files(options: Mapping[str, Any]) -> list[str]:
     return [f"{options['state_dir']}/{name}" for name in (ledger.NAME, episode.SETTINGS, episode.STATE, episode.FLEET)]
 
 
-def observe_master(run: Run, options: Mapping[str, Any]) -> Master:
-    found = survey(run, RESOURCEMANAGER, options, also=our_files(options))
-    if missing := found.missing_configuration():
-        return Master(found, None, Startup((missing,)), None, None)
-    files = found.files
-    startup = predict_rm_start(files, release_of(found.version))
+def observe_resourcemanager(host: Channel, options: Mapping[str, Any]) -> ResourceManager:
+    daemon = find_daemon(host, RESOURCEMANAGER, options, also=our_files(options))
+    if missing := daemon.missing_configuration():
+        return ResourceManager(daemon, None, Startup((missing,)), None, None)
+    files = daemon.files
+    startup = predict_rm_start(files, release_of(daemon.version))
     if files.config is None or startup.is_aborted:
-        return Master(found, files, startup, None, None)
+        return ResourceManager(daemon, files, startup, None, None)
     exclusions = None
     if name := files.config.get(keys.EXCLUDE_PATH):
         # A relative name is opened from the daemon's working directory.
-        path = posixpath.join(found.cwd or "", name)
-        exclusions = read_exclusions(path, found.user.read_file(path) if path.startswith("/") else Absence.RELATIVE)
-    return Master(found, files, startup, exclusions, _in_force(found, files.config))
+        path = posixpath.join(daemon.cwd or "", name)
+        exclusions = read_exclusions(path, daemon.user.read_file(path) if path.startswith("/") else Absence.RELATIVE)
+    return ResourceManager(daemon, files, startup, exclusions, _in_force(daemon, files.config))
 
 
-def own_address(found: Survey, config: Configuration) -> tuple[str, tuple[str, int]] | None:
+def own_address(daemon: Daemon, config: Configuration) -> tuple[str, tuple[str, int]] | None:
     """This host's id among the ResourceManagers, and its web address."""
     addresses = web_addresses.resourcemanager_addresses(config).items()
-    names = {name.lower() for name in found.host_names}
+    names = {name.lower() for name in daemon.host_names}
     names |= {name.partition(".")[0] for name in names if not name[:1].isdigit()}
     own = [pair for pair in addresses if len(addresses) == 1 or pair[0] == config.trimmed(keys.RM_ID)]
     own = own or [pair for pair in addresses if pair[1][0].lower() in names]
     # Hadoop knows itself by an alias too.
-    aliases = {} if own else addresses_of(found, [host for _, (host, _) in addresses])
+    aliases = {} if own else addresses_of(daemon, [host for _, (host, _) in addresses])
     return next(iter(own or (pair for pair in addresses if aliases.get(pair[1][0]) in names)), None)
 
 
-def identity(found: Survey, config: Configuration) -> tuple[str, str]:
+def identity(daemon: Daemon, config: Configuration) -> tuple[str, str]:
     """Its id, and its address from its own host."""
-    own = own_address(found, config)
+    own = own_address(daemon, config)
     if own is None:
         raise ConfigUnknown(
             "it is not clear which of the ResourceManagers this host is", f"Set {keys.RM_ID} in its files."
         )
-    return own[0], web.local_url(found, config, *own[1])
+    return own[0], web.local_url(daemon, config, *own[1])
 
 
-def ask(found: Survey, url: str, **query: str) -> dict[str, Any] | None:
-    return web.fetcher(found.user.run, found.access)("GET", [web.with_user(found, url, **query)])[0].json()
+def ask(daemon: Daemon, url: str, **query: str) -> dict[str, Any] | None:
+    return web.fetcher(daemon.user.run, daemon.access)("GET", [web.with_user(daemon, url, **query)])[0].json()
 
 
-def ha_state(found: Survey, own_url: str) -> str | None:
-    return text(ask(found, f"{own_url}/ws/v1/cluster/info") if found.choice.daemon else None, "clusterInfo", "haState")
+def ha_state(daemon: Daemon, own_url: str) -> str | None:
+    return text(ask(daemon, f"{own_url}/ws/v1/cluster/info") if daemon.process else None, "clusterInfo", "haState")
 
 
-def started_on(found: Survey, url: str) -> int | None:
+def started_on(daemon: Daemon, url: str) -> int | None:
     """It changes at each start and each failover."""
-    return number(ask(found, f"{url}/ws/v1/cluster/info"), "clusterInfo", "startedOn")
+    return number(ask(daemon, f"{url}/ws/v1/cluster/info"), "clusterInfo", "startedOn")
 
 
-def _in_force(found: Survey, config: Configuration) -> Mapping[str, str | None] | None:
-    own = own_address(found, config)
-    base = web.own_url(found, config, own[1] if own else None)
+def _in_force(daemon: Daemon, config: Configuration) -> Mapping[str, str | None] | None:
+    own = own_address(daemon, config)
+    base = web.own_url(daemon, config, own[1] if own else None)
     values = base and web.settings_in_force(
-        found.user.run(web.settings_request(found, base, keys.RM_SETTINGS)), keys.RM_SETTINGS
+        daemon.user.run(web.settings_request(daemon, base, keys.RM_SETTINGS)), keys.RM_SETTINGS
     )
     return values if isinstance(values, dict) else None
 
 
 def await_cluster(
-    run: Run, options: Mapping[str, Any], found: Survey, seconds: int = FAILOVER_SECONDS
+    host: Channel, options: Mapping[str, Any], daemon: Daemon, seconds: int = FAILOVER_SECONDS
 ) -> dict[str, Any]:
     """Without the live maximum, which would use up an application id."""
-    return await_active(lambda: ask_cluster(run, options, found, live_maximum=False), seconds)
+    return await_active(lambda: ask_cluster(host, options, daemon, live_maximum=False), seconds)
 
 
-def ask_cluster(run: Run, options: Mapping[str, Any], found: Survey | None, *, live_maximum: bool) -> dict[str, Any]:
+def ask_cluster(
+    host: Channel, options: Mapping[str, Any], daemon: Daemon | None, *, live_maximum: bool
+) -> dict[str, Any]:
     """From this host, at `rm_url` or at the addresses in its files."""
     urls = [base_url(address) for address in options["rm_url"] or ()]
-    if urls and found is None:
-        fetch = web.fetcher(lambda body: run(functions("user") + body), chosen_access(options))
+    if urls and daemon is None:
+        fetch = web.fetcher(lambda body: host(functions("user") + body), chosen_access(options))
         return read_cluster(fetch, urls, options["yarn_user"], live_maximum=live_maximum)
-    found = found or survey(run, RESOURCEMANAGER, options)
-    user = found.user.account.name if found.user.account else None
-    fetch = web.fetcher(found.user.run, found.access)
-    return read_cluster(fetch, urls or _configured_urls(found), user, live_maximum=live_maximum)
+    daemon = daemon or find_daemon(host, RESOURCEMANAGER, options)
+    user = daemon.user.account.name if daemon.user.account else None
+    fetch = web.fetcher(daemon.user.run, daemon.access)
+    return read_cluster(fetch, urls or _configured_urls(daemon), user, live_maximum=live_maximum)
 
 
-def _configured_urls(found: Survey) -> list[str]:
-    config = None if found.missing_configuration() else found.files.config
+def _configured_urls(daemon: Daemon) -> list[str]:
+    config = None if daemon.missing_configuration() else daemon.files.config
     addresses = web_addresses.resourcemanager_addresses(config).values() if config else ()
     if config is None or not addresses:
         raise ClusterUnavailable(
             "the ResourceManager's address cannot be read from the host's files; set gpufleet_rm_url"
         )
-    return [web.local_url(found, config, *address) for address in addresses]
+    return [web.local_url(daemon, config, *address) for address in addresses]

@@ -24,13 +24,17 @@ class Hazards:
     absolute: tuple[str, ...]
 
 
-def is_busy(worker: Worker, node_at_rm: Mapping[str, Any] | None) -> bool:
+def is_busy(worker: Worker, at_rm: Mapping[str, Any] | None) -> bool:
     running = worker.running
-    at_rm = bool(node_at_rm and node_at_rm["total"] and node_at_rm["containers"])
+    has_containers = bool(at_rm and at_rm["total"] and at_rm["containers"])
     if running is None:
         # Only where its cgroups could be seen does their being empty prove anything.
-        return bool(worker.orphans) or (at_rm and worker.evidence.open_to_all is None)
-    return at_rm or running.containers is None or any(state not in _ENDED for state in running.containers.values())
+        return bool(worker.orphans) or (has_containers and worker.evidence.open_to_all is None)
+    return (
+        has_containers
+        or running.containers is None
+        or any(state not in _ENDED for state in running.containers.values())
+    )
 
 
 def devices_in_use(worker: Worker, health: HostHealth | None) -> tuple[Device, ...] | None:
@@ -85,5 +89,5 @@ def restart_hazards(
 
 def killing_mode(worker: Worker) -> str | None:
     """The KillMode of the NodeManager's unit, if stopping the unit kills the containers too."""
-    mode = worker.survey.unit.get("KillMode")
-    return mode if worker.survey.runs_under_unit and mode in ("control-group", "mixed") else None
+    mode = worker.daemon.unit.get("KillMode")
+    return mode if worker.daemon.runs_under_unit and mode in ("control-group", "mixed") else None

@@ -15,7 +15,7 @@ from .._hadoop.files import ConfigError, Place
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.xml_reader import Definition
 from . import web
-from .daemon import Survey
+from .daemon import Daemon
 
 # The GPU list comes last: with `auto` it runs nvidia-smi, and may hang.
 _PATHS = ("info", "containers", "resources/yarn.io%2Fgpu")
@@ -56,16 +56,16 @@ class RunningNodeManager:
         return holders
 
 
-def requests(found: Survey, config: Configuration | None) -> str:
+def requests(daemon: Daemon, config: Configuration | None) -> str:
     try:
         config = config or Configuration(())
-        base = web.own_url(found, config, web_addresses.nodemanager_address(config))
+        base = web.own_url(daemon, config, web_addresses.nodemanager_address(config))
     except ConfigError:
-        return requests(found, None)
+        return requests(daemon, None)
     if base is None:
         return ""
-    urls = [web.with_user(found, f"{base}/ws/v1/node/{path}") for path in _PATHS]
-    return web.settings_request(found, base, keys.NM_SETTINGS) + web.request(found, "node", urls)
+    urls = [web.with_user(daemon, f"{base}/ws/v1/node/{path}") for path in _PATHS]
+    return web.settings_request(daemon, base, keys.NM_SETTINGS) + web.request(daemon, "node", urls)
 
 
 def open_minors(sections: Sections) -> dict[str, frozenset[int]]:
@@ -74,8 +74,8 @@ def open_minors(sections: Sections) -> dict[str, frozenset[int]]:
     return {name: frozenset(minor for word in words if (minor := integer(word)) is not None) for name, *words in rows}
 
 
-def read_running(found: Survey, sections: Sections) -> RunningNodeManager | None:
-    if found.choice.daemon is None:
+def read_running(daemon: Daemon, sections: Sections) -> RunningNodeManager | None:
+    if daemon.process is None:
         return None
     openable = {name: minors for name, minors in open_minors(sections).items() if name != "."}
     if "settings" not in sections:

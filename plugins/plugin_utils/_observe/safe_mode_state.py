@@ -19,7 +19,7 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER
 from .._records.documents import read_as
 from .._records.node import timestamp
-from .daemon import Survey
+from .daemon import Daemon
 from .resourcemanager import ask
 
 RECORDS = (files.SETTINGS, files.STATE, files.FLEET)
@@ -109,27 +109,27 @@ class SafeMode:
         return (self.file_has_hold or self.episode is not None) and not self.has_guard
 
 
-def scheduler_of(found: Survey, config: Configuration) -> tuple[str | None, str]:
+def scheduler_of(daemon: Daemon, config: Configuration) -> tuple[str | None, str]:
     """Its kind, or None for one without a hold; and its file."""
     if config.trimmed(keys.SCHEDULER) == keys.FAIR_SCHEDULER:
         name = config.trimmed(keys.FAIR_ALLOCATIONS).removeprefix("file://")
-        return (None, name) if "://" in name else (hold.FAIR, posixpath.join(found.conf_dir or "", name))
+        return (None, name) if "://" in name else (hold.FAIR, posixpath.join(daemon.conf_dir or "", name))
     if config.trimmed(keys.SCHEDULER) != keys.CAPACITY_SCHEDULER:
         return None, ""
     return (
-        (hold.CAPACITY, f"{found.conf_dir}/{CAPACITY_SCHEDULER}")
+        (hold.CAPACITY, f"{daemon.conf_dir}/{CAPACITY_SCHEDULER}")
         if config.trimmed(STORE, "file") == "file"
         else (hold.MUTABLE, "")
     )
 
 
-def read_safe_mode(found: Survey, config: Configuration, state_dir: str) -> SafeMode:
+def read_safe_mode(daemon: Daemon, config: Configuration, state_dir: str) -> SafeMode:
     settings_path, state_path, fleet_path = paths = [f"{state_dir}/{name}" for name in RECORDS]
-    read = found.user.read_file
-    found.user.fetch(paths)
+    read = daemon.user.read_file
+    daemon.user.fetch(paths)
     state = read_as(State, state_path, read(state_path)) or State(None, None)
     episode = state.episode
-    kind, path = scheduler_of(found, config)
+    kind, path = scheduler_of(daemon, config)
     has_hold, content = False, read(path) if kind in (hold.CAPACITY, hold.FAIR) else None
     # An ill-formed file has its own finding.
     with suppress(ValueError):
@@ -137,7 +137,7 @@ def read_safe_mode(found: Survey, config: Configuration, state_dir: str) -> Safe
     has_guard = False
     if episode and episode.guard_pid:
         look = command("section", "guard", "grep", "-qF", "guard.pyz", f"/proc/{episode.guard_pid}/cmdline")
-        has_guard = found.user.run(look)["guard"].status == 0
+        has_guard = daemon.user.run(look)["guard"].status == 0
     fleet = read_as(KnownFleet, fleet_path, read(fleet_path)) or KnownFleet()
     return SafeMode(
         read_as(Settings, settings_path, read(settings_path)),
@@ -146,22 +146,22 @@ def read_safe_mode(found: Survey, config: Configuration, state_dir: str) -> Safe
         state.last,
         has_hold,
         has_guard,
-        found.now,
+        daemon.now,
     )
 
 
-def read_nodes(found: Survey, active_url: str) -> list[loan.Node]:
-    return loan.read_nodes(ask(found, f"{active_url}/ws/v1/cluster/nodes"))
+def read_nodes(daemon: Daemon, active_url: str) -> list[loan.Node]:
+    return loan.read_nodes(ask(daemon, f"{active_url}/ws/v1/cluster/nodes"))
 
 
 def status(
-    found: Survey, mode: SafeMode, active_url: str | None, asked: Sequence[Need] | None = None
+    daemon: Daemon, mode: SafeMode, active_url: str | None, asked: Sequence[Need] | None = None
 ) -> dict[str, Any]:
     """The public shape. It measures the threshold that was asked for, or else the one in force, or the stored one."""
     episode = mode.episode
     threshold = asked or (episode.threshold if episode else mode.armed.threshold if mode.armed else ())
     is_measured = bool(active_url and (threshold or mode.is_on))
-    nodes = read_nodes(found, active_url or "") if is_measured else []
+    nodes = read_nodes(daemon, active_url or "") if is_measured else []
     of_peer = (
         loan.peers_loans(nodes, largest_request(episode.threshold, mode.fleet.sizes), mode.fleet.sizes)
         if episode
@@ -184,7 +184,7 @@ def status(
         "trouble": episode and episode.trouble,
         "progress": [asdict(part) | {"met": part.is_met} for part in parts] if active_url else None,
         "missing_nodes": sorted(names[host] for host in sizes if host not in running) if is_measured else None,
-        "parked": _accepted(found, active_url) if active_url and mode.is_on else None,
+        "parked": _accepted(daemon, active_url) if active_url and mode.is_on else None,
         "loans": [
             {"node": each.node_id, "lent": each.lent} for each in mode.loans if not (nodes and each.is_void(nodes))
         ],
@@ -192,7 +192,7 @@ def status(
     }
 
 
-def _accepted(found: Survey, active_url: str) -> int | None:
-    reply = ask(found, f"{active_url}/ws/v1/cluster/appstatistics", states="accepted")
+def _accepted(daemon: Daemon, active_url: str) -> int | None:
+    reply = ask(daemon, f"{active_url}/ws/v1/cluster/appstatistics", states="accepted")
     items = (item for item in entries(reply, "appStatInfo", "statItem") if text(item, "state") == "ACCEPTED")
     return number(next(items, None), "count")

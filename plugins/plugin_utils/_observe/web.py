@@ -12,25 +12,25 @@ from ...module_utils._shell import OUTPUT_LIMIT, Sections, command, text_of
 from .._hadoop import web_addresses
 from .._hadoop.configuration import Configuration
 from .channel import Run
-from .daemon import Survey
+from .daemon import Daemon
 
 # The list of nodes takes 2.4 kB for each.
 _CLUSTER_LIMIT = 8 * OUTPUT_LIMIT
 
 
-def request(found: Survey, name: str, urls: Sequence[str]) -> str:
+def request(daemon: Daemon, name: str, urls: Sequence[str]) -> str:
     """Shell for `DaemonUser.run`; `replies` reads the answer."""
-    return _call(name, http.curl_command("GET", urls, found.access), 2 * http.SECONDS)
+    return _call(name, http.curl_command("GET", urls, daemon.access), 2 * http.SECONDS)
 
 
 def replies(sections: Sections, name: str, count: int) -> list[Reply]:
     return http.read_replies(*_streams(sections, name, OUTPUT_LIMIT), count)
 
 
-def fetcher(run: Run, access: Access) -> Fetch:
+def fetcher(host: Run, access: Access) -> Fetch:
     def run_curl(words: Sequence[str]) -> tuple[str, str]:
         call = _call("http", words, http.SECONDS * words.count("--url") + 5)
-        return _streams(run(f"most_bytes={_CLUSTER_LIMIT + 4096}\n{call}"), "http", _CLUSTER_LIMIT)
+        return _streams(host(f"most_bytes={_CLUSTER_LIMIT + 4096}\n{call}"), "http", _CLUSTER_LIMIT)
 
     return http.fetcher(run_curl, access)
 
@@ -45,31 +45,31 @@ def _streams(sections: Sections, name: str, limit: int) -> tuple[str, str]:
     return text_of(sections, name), text_of(sections, f"{name} stderr")
 
 
-def own_url(found: Survey, config: Configuration, address: tuple[str, int] | None) -> str | None:
+def own_url(daemon: Daemon, config: Configuration, address: tuple[str, int] | None) -> str | None:
     """None unless the daemon's user listens on that port: any job could hold one that the daemon does not."""
-    if found.choice.daemon is None or address is None:
+    if daemon.process is None or address is None:
         return None
     host, port = address
-    bound = [bound_to for bound_to, listening in found.choice.daemon.ports if listening == port]
+    bound = [bound_to for bound_to, listening in daemon.process.ports if listening == port]
     if not bound:
         return None
     # A name is for the certificate or the principal; without one, the socket's own address cannot lead elsewhere.
-    return local_url(found, config, host if web_addresses.goes_by_name(config) or len(bound) > 1 else bound[0], port)
+    return local_url(daemon, config, host if web_addresses.goes_by_name(config) or len(bound) > 1 else bound[0], port)
 
 
-def local_url(found: Survey, config: Configuration, host: str, port: int) -> str:
-    if web_addresses.goes_by_name(config) and host == web_addresses.ANY_ADDRESS and found.host_names:
-        host = quote(found.host_names[0])
+def local_url(daemon: Daemon, config: Configuration, host: str, port: int) -> str:
+    if web_addresses.goes_by_name(config) and host == web_addresses.ANY_ADDRESS and daemon.host_names:
+        host = quote(daemon.host_names[0])
     return web_addresses.url(config, host, port)
 
 
-def with_user(found: Survey, url: str, **query: str) -> str:
+def with_user(daemon: Daemon, url: str, **query: str) -> str:
     """Under simple authentication Hadoop wants to be told who is asking."""
-    return f"{url}?{urlencode(query | ({'user.name': found.user.account.name} if found.user.account else {}))}"
+    return f"{url}?{urlencode(query | ({'user.name': daemon.user.account.name} if daemon.user.account else {}))}"
 
 
-def settings_request(found: Survey, base: str, names: Sequence[str]) -> str:
-    return request(found, "settings", [with_user(found, f"{base}/conf", name=name) for name in names])
+def settings_request(daemon: Daemon, base: str, names: Sequence[str]) -> str:
+    return request(daemon, "settings", [with_user(daemon, f"{base}/conf", name=name) for name in names])
 
 
 def settings_in_force(sections: Sections, names: Sequence[str]) -> dict[str, str | None] | str:

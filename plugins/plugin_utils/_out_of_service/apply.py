@@ -1,4 +1,4 @@
-"""Carries out an order on one worker: fences, the withdrawal of all GPUs, the unhealthy mark, and their undoing."""
+"""Applies a change to one worker: fences, the withdrawal of all GPUs, the unhealthy mark, and their undoing."""
 
 from __future__ import annotations
 
@@ -9,100 +9,129 @@ from typing import Any
 
 from ...module_utils._options import OptionError
 from .._hadoop.files import ConfigError
-from .._ledger.changes import Order
+from .._ledger.changes import NodeChange
 from .._ledger.node_report import node_report
 from .._observe.channel import Channel
-from .._observe.node_state import Situation, observe_situation
+from .._observe.node_state import NodeState, observe_node
 from .._output.results import Result
 from .._records.documents import pack, unpack
-from .._records.node import operators_mark
-from .._transaction.host_plan import carry_out
+from .._records.node import Record, operators_mark
+from .._transaction.host_plan import HostPlan, apply
+from .._transaction.transaction import Phase
+from .fence import has_gpu_plugin, plan_gpu_list
 from .gpu_names import means_all, uuids_of
-from .plan import NotYet, ServicePlan
-from .restore import restoring_order
+from .planner import ChangePlanner, NotYet
+from .restore import plan_start, restoring_change
+from .unhealthy import plan_unhealthy_mark
 
 _PATIENCE_SECONDS = 60
-# How often the deciding look may postpone a fence before it counts as pending.
-_LOOKS = 3
+# How often the check after the stop may postpone a fence before it counts as pending.
+_MOST_POSTPONEMENTS = 3
 
 
-def service_node(run: Channel, options: Mapping[str, Any], by: str, *, dry_run: bool) -> Result:
-    situation = observe_situation(run, options)
+def change_node(host: Channel, options: Mapping[str, Any], by: str, *, dry_run: bool) -> Result:
+    node = observe_node(host, options)
     notes: list[str] = []
     if options["order"]:
-        order = unpack(Order, options["order"])
+        change = unpack(NodeChange, options["order"])
     else:
-        order, notes = _operators_order(situation, options, by)
-    if order.not_after is not None and time.time() > order.not_after:
+        change, notes = _operators_change(node, options, by)
+    if change.not_after is not None and time.time() > change.not_after:
         raise OptionError("the run took so long to reach this node that its claim may have expired; run again")
 
     deadline, postponed, changed = time.monotonic() + _PATIENCE_SECONDS, list[str](), False
     while True:
-        plan = ServicePlan(situation, options, order, postponed[-1] if len(postponed) >= _LOOKS else None)
+        planner = ChangePlanner(node, options, change, postponed[-1] if len(postponed) >= _MOST_POSTPONEMENTS else None)
         try:
-            step = plan.step(dry_run=dry_run)
+            plan = plan_change(planner, dry_run=dry_run)
         except NotYet as error:
             if time.monotonic() > deadline:
-                return _refusal(situation, error, changed)
+                return _refusal(node, error, changed)
             time.sleep(2)
         except ConfigError as error:
-            return _refusal(situation, error, changed)
+            return _refusal(node, error, changed)
         else:
-            result = carry_out(run, step, options, dry_run=dry_run)
+            result = apply(host, plan, options, dry_run=dry_run)
             changed |= result["changed"]
-            if result["pending"] != step.pending and len(postponed) <= _LOOKS:
+            if result["pending"] != plan.pending and len(postponed) <= _MOST_POSTPONEMENTS:
                 postponed.append(result["pending"])
-            elif dry_run or result.get("failed") or not plan.goes_on:
+            elif dry_run or result.get("failed") or not planner.needs_second_pass:
                 break
-        situation = observe_situation(run, options)
+        node = observe_node(host, options)
 
-    if result["pending"] != step.pending:
+    if result["pending"] != plan.pending:
         result |= {"failed": True, "msg": f"Nothing was changed: {result['pending']}. Run again.", "pending": None}
     was_written = result["changed"] and not (dry_run or result.get("failed"))
-    report = node_report(situation, plan.new_record if was_written else plan.record, settled=was_written)
+    report = node_report(node, planner.new_record if was_written else planner.record, settled=was_written)
     return result | {
         "changed": changed,
         "left_out": notes,
         "report": pack(replace(report, unsettled=True) if result.get("failed") and result["changed"] else report),
-        "order": pack(replace(order, whole=plan.needs_whole_node)),
+        "order": pack(replace(change, claims_whole_node=planner.needs_whole_node)),
     }
 
 
-def _refusal(situation: Situation, error: ConfigError, changed: bool) -> Result:
+def _refusal(node: NodeState, error: ConfigError, changed: bool) -> Result:
     return {
         "failed": True,
         "changed": changed,
         "msg": error.with_fix,
-        "report": pack(node_report(situation, situation.record)),
+        "report": pack(node_report(node, node.record)),
     }
 
 
-def _operators_order(situation: Situation, options: Mapping[str, Any], by: str) -> tuple[Order, list[str]]:
+def _operators_change(node: NodeState, options: Mapping[str, Any], by: str) -> tuple[NodeChange, list[str]]:
     """With the budget to come: the role asks the ledger for what this order needs."""
     action, names = options["action"], options["gpus"] or []
     mark = operators_mark(by, time.time(), options["reason"])
     if names and action in ("drain", "mark_unhealthy"):
         raise OptionError(f"{action} takes the whole node, so gpufleet_gpus must be unset; fence takes single GPUs")
     if action == "drain":
-        return Order(drain=mark), []
+        return NodeChange(drain=mark), []
     if action == "mark_unhealthy":
-        return Order(mark_unhealthy=mark), []
+        return NodeChange(mark_unhealthy=mark), []
     if action == "fence" and means_all(names):
-        return Order(withdraw=mark, relist=True, whole=True), []
+        return NodeChange(withdraw=mark, rewrite_gpu_list=True, claims_whole_node=True), []
 
-    baseline = situation.record.gpus if situation.record else ()
-    named = [] if means_all(names) else uuids_of(names, situation.health, baseline, situation.marks)
+    baseline = node.record.gpus if node.record else ()
+    named = [] if means_all(names) else uuids_of(names, node.health, baseline, node.marks)
     if action == "restore":
         kinds = ["fence"] if names else options["restore"]
-        order, notes = restoring_order(named or None, kinds, situation.marks, situation.health, force=options["force"])
+        change, notes = restoring_change(named or None, kinds, node.marks, node.health, force=options["force"])
         # A restart that was cut short may have been a restore's.
-        return replace(order, relist=order.relist or situation.interrupted is not None), notes
+        return replace(change, rewrite_gpu_list=change.rewrite_gpu_list or node.interrupted is not None), notes
     if action == "report":
-        return Order(), []
+        return NodeChange(), []
     if not named:
         raise OptionError(f"{action} needs gpufleet_gpus: UUIDs, indexes or bus ids" + ", or all" * (action == "fence"))
     if action == "fence":
-        return Order(fence=dict.fromkeys(named, mark), relist=True, whole=True), []
-    if present := [uuid for uuid in named if any(uuid == each.gpu.uuid for each in situation.health.gpus)]:
+        return NodeChange(fence=dict.fromkeys(named, mark), rewrite_gpu_list=True, claims_whole_node=True), []
+    if present := [uuid for uuid in named if any(uuid == each.gpu.uuid for each in node.health.gpus)]:
         raise OptionError(f"{', '.join(present)} is still in the host; gpufleet_reserved_gpus keeps a card from YARN")
-    return Order(forget=tuple(named), relist=True), []
+    return NodeChange(forget=tuple(named), rewrite_gpu_list=True), []
+
+
+def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
+    plan, node, change = HostPlan(planner.daemon), planner.node, planner.change
+    if not change.visits_node:
+        return plan
+    if isinstance(node.cluster, str):
+        raise ConfigError(node.cluster, "Start a ResourceManager, or set gpufleet_rm_url.")
+    if planner.is_excluded and planner.worker.running and (change.lift_drain or (change.start and dry_run)):
+        # What the daemon needs shows only once the exclusion is lifted.
+        plan.acts = True
+        return plan
+    if change.rewrite_gpu_list and (planner.marks.bars_any or planner.record) and has_gpu_plugin(planner):
+        plan_gpu_list(planner, plan)
+    elif change.start or change.rewrite_gpu_list:
+        plan_start(planner, plan)
+    plan_unhealthy_mark(planner, plan)
+    if change.rewrite_gpu_list or planner.marks != node.marks:
+        baseline = planner.gpus.baseline if planner.gpus else planner.record.gpus if planner.record else ()
+        baseline = tuple(known for known in baseline if known.uuid not in change.forget)
+        record = Record(baseline, planner.record.pending_restart if planner.record else None, planner.marks)
+        at_boot = planner.gpus and replace(planner.gpus, baseline=baseline)
+        if planner.record or planner.marks != node.marks:
+            lists = planner.has_our_list or not plan.pending
+            plan.changes[:0] = planner.record_changes(record, at_boot if lists else None, Phase.STOPPED)
+    return plan

@@ -12,39 +12,41 @@ from typing import Any
 
 from ...module_utils._cluster.http import entries, text
 from .._observe.channel import Channel
-from .._observe.node_state import observe_situation
+from .._observe.node_state import observe_node
 from .._observe.resourcemanager import ask, await_cluster
 from .._output.results import Result
 from .._transaction.daemon_commands import commands
-from .._transaction.host_plan import Step, carry_out
+from .._transaction.host_plan import HostPlan, apply
 from .._transaction.nodemanager_restart import node_variables
 from .._transaction.transaction import Hooks
 
 _PAUSE_SECONDS = 3
 
 
-def end_drain(run: Channel, options: Mapping[str, Any], tell: Callable[[str], None], *, dry_run: bool) -> Result:
-    situation = observe_situation(run, options)
-    found, node = situation.worker.survey, situation.node_at_rm
-    step, told = Step(found), ""
-    while node and node["state"] == "DECOMMISSIONING" and situation.worker.running:
-        variables = node_variables(situation, situation.config, {}, 0)
-        reply = ask(found, f"{variables['old_url']}/ws/v1/node/apps")
+def end_drain(host: Channel, options: Mapping[str, Any], tell: Callable[[str], None], *, dry_run: bool) -> Result:
+    node = observe_node(host, options)
+    daemon, at_rm = node.worker.daemon, node.at_rm
+    plan, told = HostPlan(daemon), ""
+    while at_rm and at_rm["state"] == "DECOMMISSIONING" and node.worker.running:
+        variables = node_variables(node, node.config, {}, 0)
+        reply = ask(daemon, f"{variables['old_url']}/ws/v1/node/apps")
         live = [app for app in entries(reply, "apps", "app") if text(app, "state") != "FINISHED"]
         if reply is not None and not live:
-            stop, start = commands(found, options)
-            step.acts, step.variables = True, variables | {"stop_command": stop, "start_command": start}
-            step.hooks = Hooks(glance="drains_for_nothing", while_stopped="register_again")
+            stop, start = commands(daemon, options)
+            plan.acts, plan.variables = True, variables | {"stop_command": stop, "start_command": start}
+            plan.hooks = Hooks(check_before_stop="drains_for_nothing", while_stopped="register_again")
             break
         if (
-            progress := f"draining: {node['containers']} containers, of {len(live)} applications that ran here"
+            progress := f"draining: {at_rm['containers']} containers, of {len(live)} applications that ran here"
         ) != told:
             tell(told := progress)
         if dry_run or time.time() >= (options["until"] or 0):
             break
         time.sleep(_PAUSE_SECONDS)
-        node = next((each for each in await_cluster(run, options, found)["nodes"] if each["id"] == node["id"]), None)
-        if node is None:
-            step.warnings.append("a failover or restart of the ResourceManager has ended the drain, and the work on it")
+        at_rm = next(
+            (each for each in await_cluster(host, options, daemon)["nodes"] if each["id"] == at_rm["id"]), None
+        )
+        if at_rm is None:
+            plan.warnings.append("a failover or restart of the ResourceManager has ended the drain, and the work on it")
     # Postponed, it has ended by itself.
-    return carry_out(run, step, options, dry_run=dry_run) | {"pending": None}
+    return apply(host, plan, options, dry_run=dry_run) | {"pending": None}

@@ -8,21 +8,21 @@ from typing import Any
 
 from ...module_utils._shell import excerpt
 from .._observe.channel import Channel
-from .._observe.daemon import RESOURCEMANAGER, survey
+from .._observe.daemon import RESOURCEMANAGER, find_daemon
 from .._observe.resourcemanager import await_cluster
 
 
 def await_drains(
-    run: Channel, options: Mapping[str, Any], hosts: list[str], tell: Callable[[str], None]
+    host: Channel, options: Mapping[str, Any], hosts: list[str], tell: Callable[[str], None]
 ) -> dict[str, int]:
     """The containers on each of those hosts that is still draining when the time is up."""
-    found, told = survey(run, RESOURCEMANAGER, options), dict[str, int]()
+    daemon, told = find_daemon(host, RESOURCEMANAGER, options), dict[str, int]()
     while True:
-        nodes = [node for node in await_cluster(run, options, found)["nodes"] if node["host"] in hosts]
+        nodes = [node for node in await_cluster(host, options, daemon)["nodes"] if node["host"] in hosts]
         draining = {node["host"]: node["containers"] or 0 for node in nodes if node["state"] == "DECOMMISSIONING"}
         if draining and draining != told:
             told = draining
-            tell(excerpt("Draining: " + ", ".join(f"{host} (containers: {n})" for host, n in draining.items()), 400))
+            tell(excerpt("Draining: " + ", ".join(f"{name} (containers: {n})" for name, n in draining.items()), 400))
         if not draining or time.time() >= options["until"]:
             return draining
         time.sleep(2)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._shell import excerpt
-from .._ledger.changes import NodeReport, Order
-from .._ledger.cluster_state import ClusterState, MasterView, MasterWrite
-from .._ledger.draft import Books, Decision, Run
+from .._ledger.changes import NodeChange, NodeReport
+from .._ledger.cluster_state import ClusterState, ResourceManagerView, ResourceManagerWrite
+from .._ledger.draft import LedgerDraft, LedgerUpdate, Run
 from .._output.results import Refusal, Result
 from .._records.documents import pack, unpack
 
@@ -60,10 +60,10 @@ class RunState:
         return unpack(Run, self.result("run")["run"])
 
     def cluster(self, name: str) -> ClusterState:
-        masters, down = {}, {}
+        managers, down = {}, {}
         for item in self.items(name):
             if "view" in item:
-                masters[str(item["item"])] = unpack(MasterView, item["view"])
+                managers[str(item["item"])] = unpack(ResourceManagerView, item["view"])
             elif item.get("unreachable"):
                 down[str(item["item"])] = excerpt(complaint(item))
             else:
@@ -71,27 +71,29 @@ class RunState:
         if name != "read":
             # One that was down as the run began is not tried again.
             down |= {str(item["item"]): excerpt(complaint(item)) for item in self.items("read") if "view" not in item}
-        return ClusterState(masters, down)
+        return ClusterState(managers, down)
 
-    def decide(self, plan: Callable[[Books], None]) -> tuple[Result, Decision]:
+    def decide(self, plan: Callable[[LedgerDraft], None]) -> tuple[Result, LedgerUpdate]:
         """Under the lock. Whatever comes of it, each locked host gets a write, which unlocks it."""
         error = None
         try:
-            books = Books(self.cluster("locked"), self.run)
+            draft = LedgerDraft(self.cluster("locked"), self.run)
             for item in self.items("visited"):
                 if report := report_in(item):
-                    books.observe(str(item["item"]), report)
-            plan(books)
-            decision, spent = books.decision(), books.spent()
+                    draft.observe(str(item["item"]), report)
+            plan(draft)
+            decision, working_gpus_out = draft.update(), draft.working_gpus_out()
         except Refusal as refusal:
-            error, spent = str(refusal), None
-            decision = Decision({str(item["item"]): MasterWrite() for item in self.items("locked") if "view" in item})
+            error, working_gpus_out = str(refusal), None
+            decision = LedgerUpdate(
+                {str(item["item"]): ResourceManagerWrite() for item in self.items("locked") if "view" in item}
+            )
         result = {
             "writes": [{"host": name, "write": pack(write)} for name, write in decision.writes.items()],
-            "decision": pack(Decision({}, decision.grants, decision.notes)),
-            "has_grants": any(grant.order != Order() for grant in decision.grants.values()),
+            "decision": pack(LedgerUpdate({}, decision.approved, decision.notes)),
+            "has_grants": any(approved.change != NodeChange() for approved in decision.approved.values()),
             "refusal": error,
-            "spent": spent,
+            "spent": working_gpus_out,
         }
         return result, decision
 

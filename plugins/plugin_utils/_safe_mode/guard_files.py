@@ -13,7 +13,7 @@ from typing import Any
 from ...module_utils._safe_mode.episode import Episode
 from ...module_utils._shell import TOOLS, command
 from .._observe.channel import functions
-from .._observe.daemon import Survey
+from .._observe.daemon import Daemon
 from .._settings.host_files import Places, render
 from .._transaction.transaction import Hooks, daemon_variables
 
@@ -49,19 +49,19 @@ def program() -> bytes:
     return content.getvalue()
 
 
-def library(found: Survey, options: Mapping[str, Any]) -> bytes:
-    assert found.user.account is not None
-    variables = daemon_variables(found, options) | {
+def library(daemon: Daemon, options: Mapping[str, Any]) -> bytes:
+    assert daemon.user.account is not None
+    variables = daemon_variables(daemon, options) | {
         "work": options["state_dir"],
         "seconds": _YARN_SECONDS,
         "look_alikes": "",
     }
     shell = TOOLS + "".join(map(functions, ("user", "survey", "write", "transaction")))
-    return render("safe-mode.sh.j2", variables=variables, library=shell, user=found.user.account.name).encode()
+    return render("safe-mode.sh.j2", variables=variables, library=shell, user=daemon.user.account.name).encode()
 
 
-def units(found: Survey, options: Mapping[str, Any]) -> dict[str, bytes]:
-    places = Places.of(found, options["state_dir"])
+def units(daemon: Daemon, options: Mapping[str, Any]) -> dict[str, bytes]:
+    places = Places.of(daemon, options["state_dir"])
     texts = {
         f"{places.unit_dir}/{GUARD_UNIT}": render("guard.service.j2", command=guard_command(options, "hook")),
         f"{places.unit_dir}/{places.unit}.d/gpufleet-safe-mode.conf": render(
@@ -80,4 +80,4 @@ def safe_mode_hooks(options: Mapping[str, Any], episode: Episode, *, is_up: bool
     begin = f"{command(*guard_command(options, 'begin', json.dumps(asdict(episode)))).strip()} 2>&1 9>&-"
     hooks = Hooks(prepare=TRY_RMADMIN if is_up else "yarn version")
     # A store takes the hold only from a running daemon.
-    return replace(hooks, glance=begin) if in_store else replace(hooks, while_stopped=begin)
+    return replace(hooks, check_before_stop=begin) if in_store else replace(hooks, while_stopped=begin)

@@ -27,12 +27,12 @@ from .._observe.channel import Channel
 from .._observe.daemon import loaded, manages_files
 from .._observe.named_files import check_setting
 from .._observe.resourcemanager import (
-    GLANCE_SECONDS,
+    SHORT_WAIT_SECONDS,
     ask,
     await_cluster,
     ha_state,
     identity,
-    observe_master,
+    observe_resourcemanager,
     started_on,
 )
 from .._observe.safe_mode_state import STORE, Armed, Settings, read_nodes, read_safe_mode, scheduler_of, status
@@ -40,7 +40,7 @@ from .._output.results import Result
 from .._output.safe_mode_text import described
 from .._settings.settings import Wanted
 from .._settings.site_changes import SiteChanges
-from .._transaction.host_plan import Step, carry_out, check_reads_its_own_files, own_changes, would_not_start
+from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, own_changes, would_not_start
 from .._transaction.resourcemanager_restart import plan_rm_restart
 from .._transaction.transaction import FileChange, Hooks, Phase
 from . import guard_files
@@ -56,18 +56,20 @@ _MOST_VISITS = 20
 
 
 class SafeModeHost:
-    def __init__(self, run: Channel, options: Mapping[str, Any], by: str) -> None:
-        self.run, self.options, self.by = run, options, by
-        self.master = observe_master(run, options)
-        self.found = found = self.master.survey
-        self.config, self.extended = loaded(found, self.master.files)
-        self.mode = read_safe_mode(found, self.config, options["state_dir"])
-        self.scheduler, self.file = scheduler_of(found, self.config)
-        self.own_id, self.own_url = identity(found, self.config)
+    def __init__(self, host: Channel, options: Mapping[str, Any], by: str) -> None:
+        self.host, self.options, self.by = host, options, by
+        self.manager = observe_resourcemanager(host, options)
+        self.daemon = daemon = self.manager.daemon
+        self.config, self.extended = loaded(daemon, self.manager.files)
+        self.mode = read_safe_mode(daemon, self.config, options["state_dir"])
+        self.scheduler, self.file = scheduler_of(daemon, self.config)
+        self.own_id, self.own_url = identity(daemon, self.config)
         self.cluster: Mapping[str, Any] | None = None
         with suppress(ClusterUnavailable):
-            self.cluster = await_cluster(run, options, found, 0 if options["safe_mode"] == "wait" else GLANCE_SECONDS)
-        self.state = ha_state(found, self.own_url)
+            self.cluster = await_cluster(
+                host, options, daemon, 0 if options["safe_mode"] == "wait" else SHORT_WAIT_SECONDS
+            )
+        self.state = ha_state(daemon, self.own_url)
         self.active_url: str | None = self.cluster["active"] if self.cluster else None
         given = options["safe_mode_threshold"]
         self.asked = None if given is None else parse_threshold(given, resource_types.declared_types(self.config))
@@ -83,22 +85,24 @@ class SafeModeHost:
         )
 
     def status(self) -> Result:
-        return status(self.found, self.mode, self.active_url, self.asked) | {"ha_state": self.state}
+        return status(self.daemon, self.mode, self.active_url, self.asked) | {"ha_state": self.state}
 
-    def step(self, workers: Mapping[str, str], reports: Mapping[str, NodeReport], before: Mapping[str, Any]) -> Step:
+    def plan(
+        self, workers: Mapping[str, str], reports: Mapping[str, NodeReport], before: Mapping[str, Any]
+    ) -> HostPlan:
         """`before` has the facts of this host's plan, from before any ResourceManager was changed."""
-        verb, step = self.options["safe_mode"], Step(self.found, configs=[self.extended])
-        step.facts = {"started": self.active_url and started_on(self.found, self.active_url), "unknown_workers": []}
+        verb, plan = self.options["safe_mode"], HostPlan(self.daemon, configs=[self.extended])
+        plan.facts = {"started": self.active_url and started_on(self.daemon, self.active_url), "unknown_workers": []}
         if verb == "leave" and (self.mode.is_on or self.mode.episode):
-            self._install(step, self.mode.armed)
-            self._call(step, "leave", f"{self.by} has left it")
+            self._install(plan, self.mode.armed)
+            self._call(plan, "leave", f"{self.by} has left it")
         elif verb == "disarm" and self.mode.armed:
-            self._disarm(step, self.mode.armed)
+            self._disarm(plan, self.mode.armed)
         elif verb in ("enter", "restart", "arm"):
             self._check(verb)
-            self._learn_fleet(step, workers, reports)
-            {"enter": self._enter, "restart": self._restart, "arm": self._arm}[verb](step, before)
-        return step
+            self._learn_fleet(plan, workers, reports)
+            {"enter": self._enter, "restart": self._restart, "arm": self._arm}[verb](plan, before)
+        return plan
 
     def _check(self, verb: str) -> None:
         if self.scheduler is None:
@@ -106,7 +110,7 @@ class SafeModeHost:
             raise ConfigError(
                 message, "Safe mode needs the Capacity Scheduler, or the Fair Scheduler with a local file."
             )
-        if self.scheduler != hold.FAIR and self.found.version == "3.3.0":
+        if self.scheduler != hold.FAIR and self.daemon.version == "3.3.0":
             raise ConfigError("the Capacity Scheduler of Hadoop 3.3.0 cannot hold applications", "It can from 3.3.1.")
         if verb != "enter" and not self.threshold:
             raise OptionError(f"{verb} needs gpufleet_safe_mode_threshold, such as {{vcores: 8, yarn.io/gpu: 3}}")
@@ -119,17 +123,17 @@ class SafeModeHost:
             if verb == "restart" and self.config.trimmed(STORE) == "memory":
                 raise ConfigError("a store in memory loses the hold in a restart", "Use a leveldb, zk or fs store.")
             return
-        if not manages_files(self.found, self.options):
-            owner = self.found.managed_by or "another tool"
+        if not manages_files(self.daemon, self.options):
+            owner = self.daemon.managed_by or "another tool"
             raise ConfigError(f"{owner} owns the scheduler's file, where the hold goes", "Set gpufleet_manage_config.")
         if self.scheduler == hold.CAPACITY:
             check_reads_its_own_files(self.config)
-        content = self.found.user.read_file(self.file)
+        content = self.daemon.user.read_file(self.file)
         if not isinstance(content, bytes):
             raise unreadable(self.file, content)
         if self.scheduler == hold.FAIR:
-            check_setting(self.found, keys.FAIR_ALLOCATIONS, self.file)
-        info = self.found.user.paths_in(self.found.user.run(command("section", "paths", "inspect", self.file)))[
+            check_setting(self.daemon, keys.FAIR_ALLOCATIONS, self.file)
+        info = self.daemon.user.paths_in(self.daemon.user.run(command("section", "paths", "inspect", self.file)))[
             self.file
         ]
         if not (info.mode or 0) & stat.S_IWUSR:
@@ -144,33 +148,33 @@ class SafeModeHost:
             )
 
     def _limit_with(self, content: bytes) -> str | None:
-        found = self.found
+        daemon = self.daemon
         loaded_files = load_daemon_files(
-            lambda path: content if path == self.file else found.user.read_file(path),
-            found.conf_dir or "",
-            found.role.further_file,
-            found.jvm(),
-            found.cwd,
-            found.yarn_home,
+            lambda path: content if path == self.file else daemon.user.read_file(path),
+            daemon.conf_dir or "",
+            daemon.role.further_file,
+            daemon.jvm(),
+            daemon.cwd,
+            daemon.yarn_home,
         )
         return loaded_files.extended.get(hold.KEY) if loaded_files.extended else None
 
-    def _learn_fleet(self, step: Step, workers: Mapping[str, str], reports: Mapping[str, NodeReport]) -> None:
-        nodes = read_nodes(self.found, self.active_url) if self.active_url else []
+    def _learn_fleet(self, plan: HostPlan, workers: Mapping[str, str], reports: Mapping[str, NodeReport]) -> None:
+        nodes = read_nodes(self.daemon, self.active_url) if self.active_url else []
         fleet = known_fleet(
             self.mode.fleet,
             nodes,
             self.mode.loans,
-            read_ledger(self.found, self.options["state_dir"]),
+            read_ledger(self.daemon, self.options["state_dir"]),
             self._others_workers() | dict(workers),
             reports,
         )
-        step.facts["unknown_workers"] = [
+        plan.facts["unknown_workers"] = [
             node.name for node in fleet.nodes.values() if node.size is None and node.name in workers
         ][:_MOST_VISITS]
         # A guard that is at work has its own view, and a peer's loan may be in the totals.
         if not self.mode.episode:
-            step.changes += self._own({files.FLEET: files.record_text(asdict(fleet)).encode()})
+            plan.changes += self._own({files.FLEET: files.record_text(asdict(fleet)).encode()})
 
     def _others_workers(self) -> dict[str, str]:
         """A slice keeps the nodes that the other slices have entered."""
@@ -182,41 +186,43 @@ class SafeModeHost:
             name if name.startswith("/") else f"{self.options['state_dir']}/{name}": each
             for name, each in contents.items()
         }
-        return own_changes(self.found, paths, phase, {})
+        return own_changes(self.daemon, paths, phase, {})
 
-    def _install(self, step: Step, armed: Armed | None) -> None:
-        found, options = self.found, self.options
-        assert found.user.account is not None
+    def _install(self, plan: HostPlan, armed: Armed | None) -> None:
+        daemon, options = self.daemon, self.options
+        assert daemon.user.account is not None
         self._check_python()
         if armed and self.scheduler == hold.FAIR and self.mode.settings and self.mode.settings.file != self.file:
             # Also when leaving: the next start would put a hold there.
-            check_setting(found, keys.FAIR_ALLOCATIONS, self.file)
+            check_setting(daemon, keys.FAIR_ALLOCATIONS, self.file)
         addresses = web_addresses.resourcemanager_addresses(self.config)
         peers = [web_addresses.url(self.config, *address) for name, address in addresses.items() if name != self.own_id]
-        settings = Settings(self.scheduler or "", self.file, found.user.account.name, self.own_url, tuple(peers), armed)
+        settings = Settings(
+            self.scheduler or "", self.file, daemon.user.account.name, self.own_url, tuple(peers), armed
+        )
         contents = {
             "bin/guard.pyz": guard_files.program(),
             files.SETTINGS: files.record_text(asdict(settings)).encode(),
         }
         # Only a running daemon tells its Java and its home.
-        if found.choice.daemon or self.mode.settings is None:
-            contents["bin/safe-mode.sh"] = guard_files.library(found, options)
-        step.changes += self._own(contents)
+        if daemon.process or self.mode.settings is None:
+            contents["bin/safe-mode.sh"] = guard_files.library(daemon, options)
+        plan.changes += self._own(contents)
 
     def _check_python(self) -> None:
         python = self.options["rm_python"]
         test = command(python, "-I", "-S", "-c", "import sys; sys.exit(sys.version_info < (3, 8))").strip()
         replacer = f"replacer=''; [ \"$my_uid\" != 0 ] || replacer=$({command('who_can_replace', python).strip()})\n"
-        reply = self.run(f'{replacer}value replacer "$replacer"\n[ -n "$replacer" ] || section python {test}\n')
+        reply = self.host(f'{replacer}value replacer "$replacer"\n[ -n "$replacer" ] || section python {test}\n')
         if text_of(reply, "replacer") or reply["python"].status != 0:
             fault = (
                 "can be replaced by others than root" if text_of(reply, "replacer") else "is not Python 3.8 or later"
             )
             raise ConfigError(f"the guard's {python} {fault}", "Set gpufleet_rm_python.")
 
-    def _call(self, step: Step, *arguments: str) -> None:
-        step.acts = True
-        step.hooks = Hooks(verify=f"{command(*guard_files.guard_command(self.options, *arguments)).strip()} 2>&1 9>&-")
+    def _call(self, plan: HostPlan, *arguments: str) -> None:
+        plan.acts = True
+        plan.hooks = Hooks(verify=f"{command(*guard_files.guard_command(self.options, *arguments)).strip()} 2>&1 9>&-")
 
     def _episode(self, cause: str, before: Mapping[str, Any]) -> Episode:
         limit = before.get("old_limit") if "old_limit" in before else self._stored_limit()
@@ -225,44 +231,44 @@ class SafeModeHost:
     def _stored_limit(self) -> str | None:
         if self.scheduler != hold.MUTABLE:
             return None
-        reply = ask(self.found, f"{self.active_url}/ws/v1/cluster/scheduler-conf")
+        reply = ask(self.daemon, f"{self.active_url}/ws/v1/cluster/scheduler-conf")
         if reply is None:
             raise ProbeError("the scheduler's store cannot be read; the daemon's user must be one of YARN's admins")
         return hold.limit_in_store(reply)
 
-    def _enter(self, step: Step, before: Mapping[str, Any]) -> None:
+    def _enter(self, plan: HostPlan, before: Mapping[str, Any]) -> None:
         if self.mode.is_on and self.mode.has_guard:
-            step.changes = []
+            plan.changes = []
             if self.asked not in (None, self.mode.episode and self.mode.episode.threshold):
-                step.warnings.append("it is in safe mode already, with another threshold; leave first to change that")
+                plan.warnings.append("it is in safe mode already, with another threshold; leave first to change that")
             return
-        self._install(step, self.mode.armed)
+        self._install(plan, self.mode.armed)
         episode = self._episode(ENTER, before)
-        step.facts["old_limit"] = episode.old_limit
-        self._call(step, "begin", json.dumps(asdict(episode)))
-        apps = self.state == "ACTIVE" and ask(self.found, f"{self.own_url}/ws/v1/cluster/apps", **ANY_LIVE_APP)
+        plan.facts["old_limit"] = episode.old_limit
+        self._call(plan, "begin", json.dumps(asdict(episode)))
+        apps = self.state == "ACTIVE" and ask(self.daemon, f"{self.own_url}/ws/v1/cluster/apps", **ANY_LIVE_APP)
         if entries(apps, "apps", "app"):
-            step.warnings.append(
+            plan.warnings.append(
                 "the hold does not bind the applications that are here already, so nothing is lent until they end or "
                 "the ResourceManager restarts. Not protected, while no running node is large enough: their further "
                 "requests, and a new job whose application master itself needs such a node"
             )
 
-    def _restart(self, step: Step, before: Mapping[str, Any]) -> None:
-        start = self.master.startup
+    def _restart(self, plan: HostPlan, before: Mapping[str, Any]) -> None:
+        start = self.manager.startup
         if start.will_start is False and start.cause:
-            raise would_not_start(self.found, start.cause)
-        planned = plan_rm_restart(self.master, self.cluster, self.extended, self.options, awaits_nodes=False)
+            raise would_not_start(self.daemon, start.cause)
+        planned = plan_rm_restart(self.manager, self.cluster, self.extended, self.options, awaits_nodes=False)
         if isinstance(planned, str):
             raise ConfigError(f"the ResourceManager is not restarted: {planned}", "See docs/safe-mode.md.")
-        self._install(step, self.mode.armed)
-        episode = self._episode(RESTART, {"started": step.facts["started"], **before})
-        step.restart, step.facts["old_limit"] = planned, episode.old_limit
-        step.hooks = safe_mode_hooks(
+        self._install(plan, self.mode.armed)
+        episode = self._episode(RESTART, {"started": plan.facts["started"], **before})
+        plan.restart, plan.facts["old_limit"] = planned, episode.old_limit
+        plan.hooks = safe_mode_hooks(
             self.options, episode, is_up=bool(self.cluster), in_store=self.scheduler == hold.MUTABLE
         )
         if not self.mode.armed and (wait := self._wait_ms()) < self.options["safe_mode_startup_wait"] * 1000:
-            step.warnings.append(
+            plan.warnings.append(
                 f"the start-up wait is {wait // 1000} s; if the first node registers later than that, requests are "
                 "refused for the few seconds that the loan takes. Arming makes it longer"
             )
@@ -271,46 +277,46 @@ class SafeModeHost:
         wait = java.parse_setting_integer(self.config.get(_WAIT) or "", 64)
         return 10_000 if wait is None else wait
 
-    def _arm(self, step: Step, before: Mapping[str, Any]) -> None:
+    def _arm(self, plan: HostPlan, before: Mapping[str, Any]) -> None:
         old, wanted = self.mode.armed, self.options["safe_mode_startup_wait"] * 1000
         armed = replace(old or Armed((), 0), threshold=tuple(self.threshold), timeout=self.timeout)
         is_ours = armed.wait is not None and self.config.raw(_WAIT) == armed.wait
         if self._wait_ms() < wanted or is_ours:
             armed = replace(armed, wait=str(wanted), old_wait=armed.old_wait if is_ours else self.config.raw(_WAIT))
-            self._set_wait(step, armed.wait)
-        self._install(step, armed)
-        step.hooks = Hooks(prepare=TRY_RMADMIN if self.cluster else "yarn version")
-        step.changes += self._own(units := guard_files.units(self.found, self.options))
+            self._set_wait(plan, armed.wait)
+        self._install(plan, armed)
+        plan.hooks = Hooks(prepare=TRY_RMADMIN if self.cluster else "yarn version")
+        plan.changes += self._own(units := guard_files.units(self.daemon, self.options))
         if not units:
             hook = command(*guard_files.guard_command(self.options, "hook")).strip()
-            step.warnings.append(
+            plan.warnings.append(
                 f"there is no systemd unit: run this as root before each start, and ignore its status: {hook}"
             )
 
-    def _disarm(self, step: Step, armed: Armed) -> None:
+    def _disarm(self, plan: HostPlan, armed: Armed) -> None:
         if armed.wait is not None and self.config.raw(_WAIT) == armed.wait:
-            self._set_wait(step, armed.old_wait)
+            self._set_wait(plan, armed.old_wait)
         assert self.mode.settings is not None
         content = files.record_text(asdict(replace(self.mode.settings, armed=None)))
-        units = dict.fromkeys(guard_files.units(self.found, self.options))
-        step.changes += self._own({**units, files.SETTINGS: content.encode()}, Phase.LATE)
+        units = dict.fromkeys(guard_files.units(self.daemon, self.options))
+        plan.changes += self._own({**units, files.SETTINGS: content.encode()}, Phase.LATE)
 
-    def _set_wait(self, step: Step, value: str | None) -> None:
-        site = SiteChanges(self.found)
+    def _set_wait(self, plan: HostPlan, value: str | None) -> None:
+        site = SiteChanges(self.daemon)
         site.apply([Wanted(_WAIT, value)])
-        step.changes += site.changes()
+        plan.changes += site.changes()
 
 
 def change_safe_mode(
-    run: Channel,
+    host: Channel,
     options: Mapping[str, Any],
     by: str,
-    plan: Callable[[SafeModeHost], Step],
+    planner: Callable[[SafeModeHost], HostPlan],
     *,
     dry_run: bool,
 ) -> Result:
-    host = SafeModeHost(run, options, by)
-    result = carry_out(run, plan(host), options, dry_run=dry_run)
+    manager = SafeModeHost(host, options, by)
+    result = apply(host, planner(manager), options, dry_run=dry_run)
     if result["pending"]:
         result |= {
             "failed": True,
@@ -318,37 +324,37 @@ def change_safe_mode(
             "pending": None,
         }
     if result["changed"] and not dry_run:
-        host = SafeModeHost(run, options, by)
-    result["safe_mode"] = host.status()
+        manager = SafeModeHost(host, options, by)
+    result["safe_mode"] = manager.status()
     if options["safe_mode"] == "get" and not options["plan_only"]:
-        if host.mode.is_abandoned:
+        if manager.mode.is_abandoned:
             return result | {"failed": True, "msg": "A hold or a loan has no live guard; run gpufleet_safe_mode=leave."}
-        if host.mode.is_stuck:
+        if manager.mode.is_stuck:
             return result | {"failed": True, "msg": "Safe mode should have ended, and its guard cannot end it."}
     return result
 
 
 def await_safe_mode(
-    run: Channel, options: Mapping[str, Any], began: float, tell: Callable[[list[str]], None]
+    host: Channel, options: Mapping[str, Any], began: float, tell: Callable[[list[str]], None]
 ) -> Result:
     told: list[str] = []
     while True:
-        host = SafeModeHost(run, options, "")
-        now = host.status()
+        manager = SafeModeHost(host, options, "")
+        now = manager.status()
         if (lines := list(described(now))) != told:
             tell(told := lines)
         # A standby's hold binds nobody.
-        is_held = now["on"] and host.state != "STANDBY"
+        is_held = now["on"] and manager.state != "STANDBY"
         if now["progress"] is not None and not is_held and all(part["met"] for part in now["progress"]):
             return {"safe_mode": now}
         # A guard whose own time is up needs a moment to release.
-        episode = host.mode.episode
-        is_ending = is_held and now["guard"] and episode and episode.deadline <= host.found.now
-        if time.time() - began >= host.timeout + (_RELEASE_SECONDS if is_ending else 0):
-            why = "; ".join(lines) if host.cluster else "no ResourceManager is active"
+        episode = manager.mode.episode
+        is_ending = is_held and now["guard"] and episode and episode.deadline <= manager.daemon.now
+        if time.time() - began >= manager.timeout + (_RELEASE_SECONDS if is_ending else 0):
+            why = "; ".join(lines) if manager.cluster else "no ResourceManager is active"
             return {
                 "safe_mode": now,
                 "failed": True,
-                "msg": f"The cluster is not ready after {host.timeout} s: {excerpt(why, 1000)}",
+                "msg": f"The cluster is not ready after {manager.timeout} s: {excerpt(why, 1000)}",
             }
         time.sleep(1)

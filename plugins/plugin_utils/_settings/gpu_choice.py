@@ -79,7 +79,7 @@ def choose_gpus(
     return GpuChoice(tuple(devices), baseline, tuple(withheld), tuple(warnings))
 
 
-def relist_gpus(
+def gpus_after_marks(
     health: HostHealth,
     record: Record | None,
     marks: Marks,

@@ -15,7 +15,7 @@ from ...module_utils._shell import TOOLS, command
 from .._hadoop import keys
 from .._hadoop.daemon_files import GPU_LIST
 from .._observe.channel import functions
-from .._observe.daemon import Survey
+from .._observe.daemon import Daemon
 from .._records.node import NAME as RECORD
 from .settings import SiteScript
 
@@ -31,11 +31,11 @@ class Places:
     unit_dir: str | None
 
     @classmethod
-    def of(cls, found: Survey, state_dir: str) -> Places:
-        fragment = found.unit.get("FragmentPath", "")
+    def of(cls, daemon: Daemon, state_dir: str) -> Places:
+        fragment = daemon.unit.get("FragmentPath", "")
         beside = fragment and not fragment.startswith(_VENDOR_DIRECTORIES)
         unit_dir = posixpath.dirname(fragment) if beside else "/etc/systemd/system"
-        return cls(state_dir, found.unit.get("Id"), unit_dir if found.unit else None)
+        return cls(state_dir, daemon.unit.get("Id"), unit_dir if daemon.unit else None)
 
     @property
     def record(self) -> str:
@@ -127,7 +127,7 @@ def executor_cfg() -> bytes:
 
 def contents(
     places: Places,
-    found: Survey,
+    daemon: Daemon,
     options: Mapping[str, Any],
     *,
     nvidia_smi: str | None,
@@ -136,17 +136,17 @@ def contents(
     spares_containers: bool,
 ) -> dict[str, bytes]:
     """The scripts and units. `cgroup` is the devices controller and YARN's hierarchy in it."""
-    assert found.user.account is not None
+    assert daemon.user.account is not None
     boot = render(
         "boot.sh.j2",
         library=TOOLS + functions("write"),
         places=places,
         root=options["host_root"].rstrip("/"),
-        user=found.user.account.name,
+        user=daemon.user.account.name,
         cgroup=cgroup,
         nvidia_smi=nvidia_smi or options["nvidia_smi"] or "/usr/bin/nvidia-smi",
         seconds=options["driver_wait"],
-        list_path=f"{found.conf_dir}/{GPU_LIST}",
+        list_path=f"{daemon.conf_dir}/{GPU_LIST}",
         list_parts=list_file("@LIST@").decode().split("@LIST@"),
     )
     texts = {

@@ -165,3 +165,8 @@ def users_properties(properties: Mapping[str, Any]) -> Iterator[Wanted]:
 def _flag(config: Configuration, name: str, value: bool, *, default: bool) -> Iterator[Wanted]:
     if config.boolean(name, default) != value:
         yield Wanted(name, str(value).lower())
+
+
+def values_to_set(config: Configuration, wanted: list[Wanted]) -> dict[str, str | None]:
+    values = {item.name: item.value for item in wanted}
+    return {name: config.shown(name, value) for name, value in values.items() if config.raw(name) != value}

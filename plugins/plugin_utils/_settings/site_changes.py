@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from .._hadoop import keys
-from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST, SITE_FILES, DaemonFiles, load_daemon_files
 from .._hadoop.files import Absence
 from .._hadoop.site_editor import SiteEditor
-from .._observe.daemon import Survey
+from .._observe.daemon import Daemon
 from .._observe.named_files import check_include
 from .._transaction.transaction import FileChange, Phase
 from .host_files import list_file
@@ -17,13 +16,13 @@ from .settings import Wanted
 
 
 class SiteChanges:
-    def __init__(self, found: Survey) -> None:
-        assert found.conf_dir is not None
-        self._found = found
-        self._conf_dir = found.conf_dir
-        self._list_path = f"{found.conf_dir}/{GPU_LIST}"
+    def __init__(self, daemon: Daemon) -> None:
+        assert daemon.conf_dir is not None
+        self._daemon = daemon
+        self._conf_dir = daemon.conf_dir
+        self._list_path = f"{daemon.conf_dir}/{GPU_LIST}"
         self._editor = SiteEditor(
-            found.user.read_file, found.conf_dir, [*SITE_FILES, found.role.further_file], found.cwd
+            daemon.user.read_file, daemon.conf_dir, [*SITE_FILES, daemon.role.further_file], daemon.cwd
         )
 
     def apply(self, wanted: Iterable[Wanted]) -> None:
@@ -56,23 +55,18 @@ class SiteChanges:
 
     def files(self) -> DaemonFiles:
         """As the daemon would load them after the changes."""
-        found = self._found
+        daemon = self._daemon
         return load_daemon_files(
-            self._editor.read, self._conf_dir, found.role.further_file, found.jvm(), found.cwd, found.yarn_home
+            self._editor.read, self._conf_dir, daemon.role.further_file, daemon.jvm(), daemon.cwd, daemon.yarn_home
         )
 
     def changes(self) -> list[FileChange]:
         changes = []
         for path, after in sorted(self._editor.changes().items()):
-            before = self._found.user.read_file(path)
+            before = self._daemon.user.read_file(path)
             if path != self._list_path:
-                check_include(self._found, path)
+                check_include(self._daemon, path)
             # yarn-site.xml loads with or without it, so their order does not matter.
             mode = "644" if path == self._list_path else None
             changes.append(FileChange(path, before if isinstance(before, bytes) else None, after, Phase.STOPPED, mode))
         return changes
-
-
-def differing(before: Configuration, after: Configuration) -> list[str]:
-    """The settings that a daemon would read differently."""
-    return sorted(name for name in {*before.names(), *after.names()} if not before.has_same(name, after))

@@ -8,29 +8,29 @@ from typing import Any
 
 from .._hadoop import keys
 from .._hadoop.files import ConfigUnknown
-from .._observe.daemon import Survey
+from .._observe.daemon import Daemon
 
 
-def may_start(found: Survey, options: Mapping[str, Any], *, could_start: bool | None, interrupted: bool) -> bool:
+def may_start(daemon: Daemon, options: Mapping[str, Any], *, could_start: bool | None, interrupted: bool) -> bool:
     """A daemon that someone stopped stays stopped."""
-    return could_start is False or interrupted or found.unit.get("ActiveState") == "failed" or options["start_stopped"]
+    return could_start is False or interrupted or daemon.unit.get("ActiveState") == "failed" or options["start_stopped"]
 
 
-def commands(found: Survey, options: Mapping[str, Any]) -> tuple[str, str]:
-    short, unit = found.role.short, shlex.quote(found.unit.get("Id", ""))
+def commands(daemon: Daemon, options: Mapping[str, Any]) -> tuple[str, str]:
+    short, unit = daemon.role.short, shlex.quote(daemon.unit.get("Id", ""))
     stop, start = options[f"{short}_stop_command"], options[f"{short}_start_command"]
-    if not (found.runs_under_unit or (stop and start)):
-        message = f"the {found.role.title} does not run as a systemd unit"
+    if not (daemon.runs_under_unit or (stop and start)):
+        message = f"the {daemon.role.title} does not run as a systemd unit"
         raise ConfigUnknown(message, f"Set gpufleet_{short}_unit, or gpufleet_{short}_stop_command and _start_command.")
     # systemd refuses a unit that has failed too often.
     return stop or f"systemctl stop {unit}", start or f"systemctl reset-failed {unit}; systemctl start {unit}"
 
 
-def rm_variables(found: Survey, cluster: Mapping[str, Any] | None) -> dict[str, str]:
+def rm_variables(daemon: Daemon, cluster: Mapping[str, Any] | None) -> dict[str, str]:
     urls = [manager["url"] for manager in cluster["resourcemanagers"]] if cluster else []
     return {
         "rm_urls": " ".join(urls),
-        "rm_query": f"?user.name={found.user.account.name}" if found.user.account else "",
+        "rm_query": f"?user.name={daemon.user.account.name}" if daemon.user.account else "",
     }
 
 

@@ -10,11 +10,10 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.problem import Problem
 from .._observe.channel import Channel
-from .._observe.daemon import Survey
+from .._observe.daemon import Daemon
 from .._output.results import Result
-from .._settings.settings import Wanted
 from .diff import diffs
-from .transaction import FileChange, Hooks, Phase, Restart, await_turn, transact
+from .transaction import FileChange, Hooks, Phase, Restart, await_transactions, transact
 
 _TURNS = 10
 _PROVIDER, _LOCAL = "yarn.resourcemanager.configuration.provider-class", "LocalConfigurationProvider"
@@ -29,8 +28,8 @@ _FAILURES = {
 
 
 @dataclass
-class Step:
-    found: Survey
+class HostPlan:
+    daemon: Daemon
     changes: list[FileChange] = field(default_factory=list)
     hooks: Hooks = field(default_factory=Hooks)
     variables: dict[str, object] = field(default_factory=dict)
@@ -48,66 +47,61 @@ class Step:
     facts: Result = field(default_factory=dict)
 
 
-def would_not_start(found: Survey, problem: Problem) -> ConfigError:
-    message = f"the {found.role.title} would not start, so nothing is written: {problem.message}"
+def would_not_start(daemon: Daemon, problem: Problem) -> ConfigError:
+    message = f"the {daemon.role.title} would not start, so nothing is written: {problem.message}"
     return ConfigError(message, problem.fix, problem.place)
 
 
-def values_to_set(config: Configuration, wanted: list[Wanted]) -> dict[str, str | None]:
-    values = {item.name: item.value for item in wanted}
-    return {name: config.shown(name, value) for name, value in values.items() if config.raw(name) != value}
-
-
 def own_changes(
-    found: Survey, contents: Mapping[str, bytes | None], phase: Phase, modes: Mapping[str, str]
+    daemon: Daemon, contents: Mapping[str, bytes | None], phase: Phase, modes: Mapping[str, str]
 ) -> list[FileChange]:
-    found.user.fetch(list(contents))
+    daemon.user.fetch(list(contents))
     changes = []
     for path, after in contents.items():
-        before = content if isinstance(content := found.user.read_file(path), bytes) else None
+        before = content if isinstance(content := daemon.user.read_file(path), bytes) else None
         if before != after:
             changes.append(FileChange(path, before, after, phase, modes.get(path, "644")))
     return changes
 
 
-def carry_out(run: Channel, step: Step, options: Mapping[str, Any], *, dry_run: bool) -> Result:
-    refused = [name for name in step.effects if not options[name.removeprefix("gpufleet_")]]
+def apply(host: Channel, plan: HostPlan, options: Mapping[str, Any], *, dry_run: bool) -> Result:
+    refused = [name for name in plan.effects if not options[name.removeprefix("gpufleet_")]]
     result = {
-        "changed": bool(step.changes or step.restart or step.acts),
-        "changed_files": [change.path for change in step.changes],
-        "restarted": step.restart is not None,
-        "pending": step.pending,
-        "notes": step.warnings,
-        "effects": list(step.effects.values()),
+        "changed": bool(plan.changes or plan.restart or plan.acts),
+        "changed_files": [change.path for change in plan.changes],
+        "restarted": plan.restart is not None,
+        "pending": plan.pending,
+        "notes": plan.warnings,
+        "effects": list(plan.effects.values()),
         "needs_consent": refused,
-        "values_to_set": step.values_to_set,
+        "values_to_set": plan.values_to_set,
         # A record has the time in it, and the guard is no text.
-        "diff": diffs([change for change in step.changes if not change.path.endswith((".json", ".pyz"))], step.configs),
-        **step.facts,
+        "diff": diffs([change for change in plan.changes if not change.path.endswith((".json", ".pyz"))], plan.configs),
+        **plan.facts,
     }
     unchanged = {"changed": False, "changed_files": [], "restarted": False, "diff": []}
     if refused:
-        told = " ".join(f"{step.effects[name]} To allow that, set {name}: true." for name in refused)
+        told = " ".join(f"{plan.effects[name]} To allow that, set {name}: true." for name in refused)
         return result | unchanged | {"failed": True, "msg": f"Nothing was changed. {told}"}
     if dry_run or not result["changed"]:
         return result
 
-    outcome = transact(run, step.found, options, step.changes, step.hooks, step.restart, step.variables)
+    outcome = transact(host, plan.daemon, options, plan.changes, plan.hooks, plan.restart, plan.variables)
     if outcome.kind == "done":
         return result
     if outcome.is_overtaken:
         result["overtaken"] = True
     if outcome.kind == "postponed":
         return result | unchanged | {"pending": outcome.reason}
-    kind = "unconfirmed" if outcome.kind == "unsettled" and not step.restart else outcome.kind
-    message = _FAILURES[kind].format(daemon=step.found.role.title, reason=outcome.reason)
+    kind = "unconfirmed" if outcome.kind == "unsettled" and not plan.restart else outcome.kind
+    message = _FAILURES[kind].format(process=plan.daemon.role.title, reason=outcome.reason)
     return result | (unchanged if outcome.kind in ("refused", "rolled-back") else {}) | {"failed": True, "msg": message}
 
 
-def in_turn(run: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
+def retry_when_overtaken(host: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
     """Plans from what the transaction before has left: that of a dead run, a rival, or another slice of the job."""
     for _ in range(_TURNS):
-        await_turn(run, options)
+        await_transactions(host, options)
         if not (result := attempt()).pop("overtaken", False):
             break
     return result

@@ -7,11 +7,10 @@ from typing import Any
 
 from ...module_utils._cluster.http import ANY_LIVE_APP, entries
 from .._hadoop import keys
-from .._hadoop.configuration import Configuration
+from .._hadoop.configuration import Configuration, differing
 from .._observe.daemon import intent_path, loaded
-from .._observe.resourcemanager import Master, ask, ha_state, identity
+from .._observe.resourcemanager import ResourceManager, ask, ha_state, identity
 from .._records.documents import read_document
-from .._settings.site_changes import differing
 from .daemon_commands import commands, rm_variables
 from .transaction import Restart
 
@@ -19,14 +18,14 @@ _RECOVERY = (keys.RM_RECOVERY, keys.RM_WORK_PRESERVING, keys.RM_STORE)
 _FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
 
 
-def read_intent(master: Master, options: Mapping[str, Any]) -> dict[str, Any] | None:
+def read_intent(manager: ResourceManager, options: Mapping[str, Any]) -> dict[str, Any] | None:
     """That of a restart which was cut short."""
-    path = intent_path(options["state_dir"], master.survey)
-    return read_document(path, master.survey.user.read_file(path))
+    path = intent_path(options["state_dir"], manager.daemon)
+    return read_document(path, manager.daemon.user.read_file(path))
 
 
 def plan_rm_restart(
-    master: Master,
+    manager: ResourceManager,
     cluster: Mapping[str, Any] | None,
     after: Configuration,
     options: Mapping[str, Any],
@@ -34,16 +33,16 @@ def plan_rm_restart(
     awaits_nodes: bool,
 ) -> Restart | str:
     """The restart into the configuration `after`, or the reason that it must wait."""
-    found, intent = master.survey, read_intent(master, options)
-    config, extended = loaded(found, master.files)
-    preserves_work = _preserves_work(master, extended, after)
-    if found.choice.daemon and (reason := _obstacle(master, cluster, preserves_work)):
+    daemon, intent = manager.daemon, read_intent(manager, options)
+    config, extended = loaded(daemon, manager.files)
+    preserves_work = _preserves_work(manager, extended, after)
+    if daemon.process and (reason := _obstacle(manager, cluster, preserves_work)):
         return reason
-    own_id, own_url = identity(found, config)
+    own_id, own_url = identity(daemon, config)
     manual = config.boolean(keys.RM_HA, False) and not config.boolean(keys.RM_AUTOMATIC_FAILOVER, True)
-    was_active = ha_state(found, own_url) == "ACTIVE" or bool(intent and intent.get("was_active") and cluster is None)
+    was_active = ha_state(daemon, own_url) == "ACTIVE" or bool(intent and intent.get("was_active") and cluster is None)
     variables = {
-        **rm_variables(found, cluster or {"resourcemanagers": [{"url": own_url}]}),
+        **rm_variables(daemon, cluster or {"resourcemanagers": [{"url": own_url}]}),
         "own_url": own_url,
         "activate_as": own_id if manual and was_active else "",
         "needs_idle": not preserves_work,
@@ -51,12 +50,12 @@ def plan_rm_restart(
         if cluster and awaits_nodes
         else 0,
     }
-    return Restart(*commands(found, options), variables, {"was_active": was_active})
+    return Restart(*commands(daemon, options), variables, {"was_active": was_active})
 
 
-def _preserves_work(master: Master, before: Configuration, after: Configuration) -> bool:
+def _preserves_work(manager: ResourceManager, before: Configuration, after: Configuration) -> bool:
     """The running daemon must keep its state, and the next one must read it from the same place."""
-    values = {name: (value or "").strip() for name, value in (master.in_force or {}).items()}
+    values = {name: (value or "").strip() for name, value in (manager.in_force or {}).items()}
     recovers = (
         values.get(keys.RM_RECOVERY, "").lower() == "true"
         and values.get(keys.RM_WORK_PRESERVING, "").lower() != "false"
@@ -68,7 +67,7 @@ def _preserves_work(master: Master, before: Configuration, after: Configuration)
     return recovers and same and not moves and not values.get(keys.RM_STORE, "").endswith(_FORGETFUL_STORES)
 
 
-def _obstacle(master: Master, cluster: Mapping[str, Any] | None, preserves_work: bool) -> str | None:
+def _obstacle(manager: ResourceManager, cluster: Mapping[str, Any] | None, preserves_work: bool) -> str | None:
     if cluster is None:
         return "no ResourceManager is active, so what a restart would lose is unknown"
     if draining := [node["host"] for node in cluster["nodes"] if node["state"] == "DECOMMISSIONING"]:
@@ -77,7 +76,7 @@ def _obstacle(master: Master, cluster: Mapping[str, Any] | None, preserves_work:
         )
     if preserves_work:
         return None
-    live = ask(master.survey, f"{cluster['active']}/ws/v1/cluster/apps", **ANY_LIVE_APP)
+    live = ask(manager.daemon, f"{cluster['active']}/ws/v1/cluster/apps", **ANY_LIVE_APP)
     if live is None or entries(live, "apps", "app"):
         return "a restart would kill the applications, without work-preserving recovery; run again when none runs"
     return None

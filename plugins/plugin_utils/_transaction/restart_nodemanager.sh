@@ -73,7 +73,9 @@ stays_well() {
 
 has_its_gpus() { rm_record && [ "$(registered yarn.io/gpu)" = "$expected_gpus" ]; }
 
-settle() {
+finish_start() { restore_overrides; }
+
+restore_overrides() {
     started=yes
     [ "$generation" = new ] || overrides=$old_overrides
     until_true rm_record >/dev/null || { echo "the ResourceManager does not answer for this node"; return 1; }

@@ -27,7 +27,7 @@ stays_well() { :; }
 
 has_its_nodes() { [ "$(rm_get metrics | json_value activeNodes)" -ge "$expected_nodes" ]; }
 
-settle() {
+finish_start() {
     [ -z "$old_pid" ] || until_true has_its_nodes >/dev/null ||
         { echo "fewer than the $expected_nodes nodes that were running have registered again"; return 1; }
 }

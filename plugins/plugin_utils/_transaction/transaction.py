@@ -14,7 +14,7 @@ from enum import Enum
 
 from ...module_utils._shell import TOOLS, ProbeError, command, excerpt, text_of
 from .._observe.channel import Channel, functions
-from .._observe.daemon import Survey, intent_path
+from .._observe.daemon import Daemon, intent_path
 
 BACKUPS = 5
 _POLL_SECONDS = 30
@@ -60,9 +60,9 @@ class Hooks:
     # After the early files. If it fails, the daemon is not touched.
     prepare: str = "true"
     # Just before the stop. If it fails, the change is postponed.
-    glance: str = "true"
+    check_before_stop: str = "true"
     # Once the daemon has stopped. If it fails, the daemon starts again as it was, and the change is postponed.
-    decide: str = "true"
+    check_after_stop: str = "true"
     while_stopped: str = "true"
     # What `while_stopped` did, before the old daemon starts again.
     undo: str = "true"
@@ -83,16 +83,16 @@ class Outcome:
         return self.kind == "refused" and any(words in self.reason for words in _OVERTAKEN)
 
 
-def await_turn(run: Channel, options: Mapping[str, object], seconds: int | None = None) -> None:
+def await_transactions(host: Channel, options: Mapping[str, object], seconds: int | None = None) -> None:
     """Until no transaction runs on the host."""
     seconds = seconds or _STEPS * int(str(options["restart_timeout"]))
     lock = shlex.quote(f"{options['state_dir']}/lock")
-    run(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
+    host(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
 
 
 def transact(
-    run: Channel,
-    found: Survey,
+    host: Channel,
+    daemon: Daemon,
     options: Mapping[str, object],
     changes: list[FileChange],
     hooks: Hooks,
@@ -104,18 +104,18 @@ def transact(
     staged = {str(number): change.after or b"" for number, change in enumerate(changes)}
     staged["intent"] = json.dumps({"format": 1, **(restart.intent if restart else {})}).encode()
     own = {"work": f"{state_dir}/transaction-{name}", **variables}
-    staged["run"] = _script(found, options, own, changes, hooks, restart).encode()
+    staged["run"] = _script(daemon, options, own, changes, hooks, restart).encode()
     stages = "".join(
         f"stage {file} <<'.' || return\n{base64.encodebytes(content).decode()}.\n" for file, content in staged.items()
     )
     launch = f"launch() {{\n{command('open_transaction', state_dir, name).strip()} || return\n{stages}detach\n}}\n"
-    launched = run(functions("launch") + launch + "section launch launch\n", private=True)["launch"]
+    launched = host(functions("launch") + launch + "section launch launch\n", private=True)["launch"]
     if launched.status != 0:
         return Outcome("refused", excerpt(launched.text, 400) or "the transaction could not be staged")
 
     deadline = time.monotonic() + _STEPS * int(str(options["restart_timeout"]))
     while time.monotonic() < deadline:
-        sections = run(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
+        sections = host(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
         if "outcome" in sections:
             kind, _, reason = text_of(sections, "outcome").partition("\n")
             if not kind:
@@ -125,21 +125,21 @@ def transact(
 
 
 def _script(
-    found: Survey,
+    daemon: Daemon,
     options: Mapping[str, object],
     own: Mapping[str, object],
     changes: list[FileChange],
     hooks: Hooks,
     restart: Restart | None,
 ) -> str:
-    assert found.user.account is not None
-    daemon = found.choice.daemon
+    assert daemon.user.account is not None
+    process = daemon.process
     variables = {
-        **daemon_variables(found, options),
-        "intent": intent_path(str(options["state_dir"]), found),
+        **daemon_variables(daemon, options),
+        "intent": intent_path(str(options["state_dir"]), daemon),
         "seconds": options["restart_timeout"],
-        "old_pid": daemon.pid if daemon else "",
-        "look_alikes": " ".join(str(pid) for pid, _ in found.choice.ignored),
+        "old_pid": process.pid if process else "",
+        "look_alikes": " ".join(str(pid) for pid, _ in daemon.choice.ignored),
         "touches_units": any(change.path.endswith((".service", ".conf")) for change in changes),
         "restarts": restart is not None,
         "started": "",
@@ -154,26 +154,26 @@ def _script(
             TOOLS,
             "value() { :; }\n",
             *map(functions, ("user", "survey", "nodemanager", "holders", "write", "transaction")),
-            functions(f"restart_{found.role.title.lower()}"),
+            functions(f"restart_{daemon.role.title.lower()}"),
             f"each_file() {{\n{' && '.join(rows) or 'true'}\n}}\n",
             *(f"{name}() {{\n{body}\n}}\n" for name, body in asdict(hooks).items()),
-            command("act_as", found.user.account.name),
+            command("act_as", daemon.user.account.name),
             "transact\n",
         ]
     )
 
 
-def daemon_variables(found: Survey, options: Mapping[str, object]) -> dict[str, object]:
+def daemon_variables(daemon: Daemon, options: Mapping[str, object]) -> dict[str, object]:
     """What transaction.sh needs to find the daemon, and to run `yarn`."""
-    daemon = found.choice.daemon
+    process = daemon.process
     return {
         "root": str(options["host_root"]).rstrip("/"),
-        "conf_dir": found.conf_dir,
-        "main_class": found.role.main_class,
-        "yarn_command": options["yarn_command"] or _usual_yarn_command(found),
-        "curl_words": shlex.join(found.access.curl()),
-        "login_words": shlex.join(found.access.login(is_required=True)),
-        "java_home": ((daemon and daemon.env) or {}).get("JAVA_HOME", ""),
+        "conf_dir": daemon.conf_dir,
+        "main_class": daemon.role.main_class,
+        "yarn_command": options["yarn_command"] or _usual_yarn_command(daemon),
+        "curl_words": shlex.join(daemon.access.curl()),
+        "login_words": shlex.join(daemon.access.login(is_required=True)),
+        "java_home": ((process and process.env) or {}).get("JAVA_HOME", ""),
     }
 
 
@@ -188,7 +188,7 @@ def _as_word(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _usual_yarn_command(found: Survey) -> str:
+def _usual_yarn_command(daemon: Daemon) -> str:
     # A packaged /usr/bin/yarn sets up the environment; a tarball has none. Node.js has a yarn too.
-    own = shlex.quote(f"{found.yarn_home}/bin/yarn")
+    own = shlex.quote(f"{daemon.yarn_home}/bin/yarn")
     return f'"$(if grep -qsi hadoop /usr/bin/yarn; then echo /usr/bin/yarn; else echo {own}; fi)"'

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Stops a daemon, swaps its files, starts it, and puts everything back if it does not come up.
 # transaction.py sets the variables, and defines: each_file and the hooks. The daemon's script defines
-# may_stop, is_up, stays_well and settle.
+# may_stop, is_up, stays_well and finish_start.
 
 run_command() { timeout "$seconds" env -u LC_ALL sh -c "$1" </dev/null >>"$work/log" 2>&1 9>&-; }
 
@@ -78,7 +78,7 @@ roll_back() {
     fi
     generation=old
     again=$(start_daemon) || finish stranded "$1; with the old files back, $again"
-    again=$(settle) && rm -f "$intent"
+    again=$(finish_start) && rm -f "$intent"
     refuse "${2:-rolled-back}" "$1${again:+; $again}"
 }
 
@@ -88,7 +88,7 @@ transact() {
     why=$(each_file draft_one && commit_phase early && prepare 2>&1) || refuse refused "$why"
     if "$restarts"; then
         [ "$(daemon_pids)" = "$old_pid" ] || refuse refused "the daemon was started or stopped meanwhile"
-        why=$(may_stop && glance) || refuse postponed "$why"
+        why=$(may_stop && check_before_stop) || refuse postponed "$why"
         # From here on, a later run knows to start the daemon if this shell dies.
         { chmod 644 "$work/intent" && mv -f "$work/intent" "$intent"; } || refuse refused "$intent cannot be written"
         if [ -n "$old_pid" ] && ! stop_daemon; then
@@ -97,12 +97,12 @@ transact() {
             run_command "$start_command"
             finish stuck "$why"
         fi
-        why=$(decide) || roll_back "$why" postponed
+        why=$(check_after_stop) || roll_back "$why" postponed
         why=$(commit_phase stopped && while_stopped 2>&1 && start_daemon && stays_well) || roll_back "$why"
-        why=$(settle) || finish unsettled "$why"
+        why=$(finish_start) || finish unsettled "$why"
         rm -f "$intent"
     else
-        why=$(glance && decide) || refuse postponed "$why"
+        why=$(check_before_stop && check_after_stop) || refuse postponed "$why"
         why=$(commit_phase stopped && while_stopped 2>&1) || { restore_phase stopped; refuse refused "$why"; }
     fi
     why=$(commit_phase late && verify) || finish unsettled "$why"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from ....module_utils._options import OptionError
 from ..._hadoop.files import Absence, Place
 from ..._hadoop.startup import Startup
-from ..._observe.resourcemanager import Master
+from ..._observe.resourcemanager import ResourceManager
 from . import (
     cluster,  # noqa: F401
     executor_settings,
@@ -57,19 +57,19 @@ def node_findings(node: Node) -> Iterator[Finding]:
         yield from rules.check(node)
 
 
-def master_findings(master: Master) -> Iterator[Finding]:
-    setup = setup_from(master.files, master.startup)
-    yield from resourcemanager_file_findings(master.startup, setup)
-    if message := master.survey.ambiguity:
+def resourcemanager_findings(manager: ResourceManager) -> Iterator[Finding]:
+    setup = setup_from(manager.files, manager.startup)
+    yield from resourcemanager_file_findings(manager.startup, setup)
+    if message := manager.daemon.ambiguity:
         yield finding("daemon-ambiguous", Found(message))
-    if setup and master.in_force:
+    if setup and manager.in_force:
         yield from (
-            finding("restart-pending", found) for found in running.changed_settings(setup.config, master.in_force)
+            finding("restart-pending", found) for found in running.changed_settings(setup.config, manager.in_force)
         )
-    if setup and master.exclusions and master.exclusions.fault:
-        message = f"the exclude file {master.exclusions.fault}"
-        place = Place(master.exclusions.path)
+    if setup and manager.exclusions and manager.exclusions.fault:
+        message = f"the exclude file {manager.exclusions.fault}"
+        place = Place(manager.exclusions.path)
         yield finding(
-            "start-unknown" if master.exclusions.fault == Absence.DENIED_TO_US.value else "exclude-file-unreadable",
+            "start-unknown" if manager.exclusions.fault == Absence.DENIED_TO_US.value else "exclude-file-unreadable",
             Found(message, place),
         )

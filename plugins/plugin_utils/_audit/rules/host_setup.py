@@ -22,7 +22,7 @@ RULES: RuleSet[Node] = RuleSet()
 def _discovery_program(node: Node) -> str | None:
     if node.setup is None or not node.setup.has_gpu_plugin or not discovery.is_automatic(node.setup.config):
         return None
-    release = release_of(node.worker.survey.version) or SUPPORTED[-1]
+    release = release_of(node.worker.daemon.version) or SUPPORTED[-1]
     program = discovery.find_program(node.setup.config, release, node.setup.files.cwd, node.worker.evidence)
     return None if isinstance(program, Problem) else program
 
@@ -110,7 +110,7 @@ def _lost_at_boot(node: Node) -> Iterator[Found]:
     controller = executor.devices_controller(node.setup.config, evidence)
     path = executor.hierarchy_path(controller or "", executor.hierarchy(node.setup.config))
     by_hand = evidence.path(path).exists and evidence.path(posixpath.dirname(path)).allows("w") is False
-    if by_hand and evidence.hierarchy_made_at_boot is False and not node.worker.survey.managed_by:
+    if by_hand and evidence.hierarchy_made_at_boot is False and not node.worker.daemon.managed_by:
         yield Found(f"nothing was found that creates the cgroup {quoted(path)} at boot")
 
 
@@ -140,7 +140,7 @@ def _fragile_path(node: Node) -> Iterator[Found]:
 )
 def _replaceable(node: Node) -> Iterator[Found]:
     """With `auto`, a user other than root and the NodeManager's can replace the discovery program."""
-    replacer, account = node.worker.evidence.discovery_replacer, node.worker.survey.user.account
+    replacer, account = node.worker.evidence.discovery_replacer, node.worker.daemon.user.account
     if (program := _discovery_program(node)) and replacer and account and replacer != str(account.uid):
         who = "other users" if replacer == "nobody" else f"uid {excerpt(replacer)}"
         yield Found(f"{who} can replace the discovery program {quoted(program)}")
@@ -158,7 +158,7 @@ def _near_limit(node: Node) -> Iterator[Found]:
     """With `auto`, discovery takes over half of the NodeManager's time limit."""
     run = node.worker.evidence.discovery
     if node.config and run and run.stdout.status == 0:
-        limit = discovery.time_limit(node.config, release_of(node.worker.survey.version) or SUPPORTED[0])
+        limit = discovery.time_limit(node.config, release_of(node.worker.daemon.version) or SUPPORTED[0])
         if not isinstance(limit, Problem) and 0 < limit / 2 < run.stdout.seconds:
             yield Found(
                 f"GPU discovery takes {run.stdout.seconds:.0f} s of the {limit:g} s that the NodeManager allows"
@@ -190,7 +190,7 @@ def _client_type(node: Node) -> Iterator[Found]:
 )
 def _look_alike(node: Node) -> Iterator[Found]:
     """A process has the daemon's class on its command line, but the wrong owner or directory, or is a container."""
-    for pid, reason in node.worker.survey.choice.ignored[:3]:
+    for pid, reason in node.worker.daemon.choice.ignored[:3]:
         yield Found(f"process {pid} looks like a NodeManager, but {reason}")
 
 
@@ -203,6 +203,6 @@ def _look_alike(node: Node) -> Iterator[Found]:
 )
 def _untested(node: Node) -> Iterator[Found]:
     """Hadoop is older than 3.3 or newer than 3.5."""
-    release = release_of(node.worker.survey.version)
+    release = release_of(node.worker.daemon.version)
     if release and release not in SUPPORTED:
         yield Found(f"Hadoop {release} is outside the versions {SUPPORTED[0]} to {SUPPORTED[-1]}")

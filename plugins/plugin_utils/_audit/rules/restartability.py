@@ -24,20 +24,20 @@ def restart_obstacles(worker: Worker) -> list[str] | None:
         gap for config in (in_force, setup.config if setup else None) if config for gap in recovery_gaps(config)
     ]
     if mode := killing_mode(worker):
-        obstacles.append(f"the unit {excerpt(worker.survey.unit['Id'])} has KillMode={mode}")
+        obstacles.append(f"the unit {excerpt(worker.daemon.unit['Id'])} has KillMode={mode}")
     return list(dict.fromkeys(obstacles)) if obstacles or (in_force and setup) else None
 
 
 def fence_obstacles(worker: Worker, options: Mapping[str, Any]) -> list[str]:
     """Empty if one GPU can be taken out while the node's other work goes on."""
-    setup, survey = setup_of(worker), worker.survey
+    setup, daemon = setup_of(worker), worker.daemon
     if setup is None:
         return ["Hadoop's files cannot be read"]
     configs = [setup.config, *([worker.running.settings] if worker.running and worker.running.settings else [])]
-    has_commands = survey.runs_under_unit or (options["nm_start_command"] and options["nm_stop_command"])
+    has_commands = daemon.runs_under_unit or (options["nm_start_command"] and options["nm_stop_command"])
     restart = restart_obstacles(worker)
     obstacles = {
-        "several processes look like the NodeManager": survey.choice.matches and not survey.choice.daemon,
+        "several processes look like the NodeManager": daemon.choice.matches and not daemon.process,
         "the GPU plugin is off": not all(map(uses_gpu_plugin, configs)),
         "GPUs are not isolated, so every container could still use it": not all(map(executor.is_linux, configs)),
         "container-executor.cfg is wrong or unread": setup.isolates
@@ -50,6 +50,6 @@ def fence_obstacles(worker: Worker, options: Mapping[str, Any]) -> list[str]:
         "the running NodeManager's settings cannot be read": restart is None,
         f"a restart would kill the containers: {' and '.join(restart or ())}": restart,
         "there is no systemd unit, and no gpufleet_nm_stop_command and gpufleet_nm_start_command": not has_commands,
-        f"{survey.managed_by} owns Hadoop's files": survey.managed_by,
+        f"{daemon.managed_by} owns Hadoop's files": daemon.managed_by,
     }
     return [obstacle for obstacle, present in obstacles.items() if present]

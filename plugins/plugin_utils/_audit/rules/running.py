@@ -68,7 +68,7 @@ def _unfinished(node: Node) -> Iterator[Found]:
 def _kill_mode(node: Node) -> Iterator[Found]:
     """On a node that isolates GPUs, the NodeManager's unit has `KillMode` control-group, the default, or mixed."""
     if node.setup and node.setup.isolates and (mode := killing_mode(node.worker)):
-        yield Found(f"the unit {excerpt(node.worker.survey.unit['Id'])} has KillMode={mode}")
+        yield Found(f"the unit {excerpt(node.worker.daemon.unit['Id'])} has KillMode={mode}")
 
 
 @RULES.add(
@@ -160,5 +160,5 @@ def _isolation_unchecked(node: Node) -> Iterator[Found]:
 )
 def _ambiguous(node: Node) -> Iterator[Found]:
     """Several processes of the YARN user look like the daemon, and none is its unit's main process."""
-    if message := node.worker.survey.ambiguity:
+    if message := node.worker.daemon.ambiguity:
         yield Found(message)

@@ -68,7 +68,7 @@ class Node:
     def record(self) -> Record | None:
         """Raises ConfigError if it is damaged."""
         path = f"{self.options['state_dir']}/{RECORD}"
-        return read_record(path, self.worker.survey.user.read_file(path))
+        return read_record(path, self.worker.daemon.user.read_file(path))
 
     @property
     def config(self) -> Configuration | None:

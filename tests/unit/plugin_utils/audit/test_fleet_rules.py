@@ -18,7 +18,7 @@ MAXIMUM = "yarn.resource-types.yarn.io/gpu.maximum-allocation"
 
 def report_of(workers, masters=()):
     hosts = {host.name: local.audit(host.apply()) for host in workers}
-    managers = {host.name: local.audit_master(host)["resourcemanager"] for host in masters}
+    managers = {host.name: local.audit_resourcemanager(host)["resourcemanager"] for host in masters}
     return fleet_report(Fleet(hosts, managers, None))
 
 

@@ -70,4 +70,4 @@ def test_resourcemanager_with_the_type_in_yarn_site_alone(directory):
     (host.conf_dir / "resource-types.xml").unlink()
     host.set(TYPE)
 
-    assert local.audit_master(host)["resourcemanager"]["findings"] == []
+    assert local.audit_resourcemanager(host)["resourcemanager"]["findings"] == []

@@ -5,7 +5,7 @@ import pytest
 from plugins.action import audit_rm_info
 from plugins.plugin_utils._hadoop.files import ConfigError, ConfigUnknown
 from plugins.plugin_utils._hadoop.resourcemanager_start import maximum_allocation, scheduler_config
-from plugins.plugin_utils._observe.resourcemanager import observe_master
+from plugins.plugin_utils._observe.resourcemanager import observe_resourcemanager
 from tests.lab import local
 from tests.lab.host import Host
 from tests.oracle import cases
@@ -55,7 +55,7 @@ def test_resourcemanager_start_is_hadoops(case, version, directory):
         audit_rm_info.ActionModule.spec, host, conf_dir=str(directory / "case"), hadoop_version=version
     )
 
-    master = observe_master(local.shell_of(host), options)
+    master = observe_resourcemanager(local.shell_of(host), options)
 
     scheduler = master.startup.will_start and scheduler_config(master.files)
     maximum = maximum_allocation(scheduler).get("yarn.io/gpu") if scheduler else None

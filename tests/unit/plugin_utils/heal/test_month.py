@@ -22,13 +22,13 @@ DAY = 288
 class Weather:
     def __init__(self, fleet, seed, budget):
         self.fleet, self.chance, self.budget = fleet, random.Random(seed), budget
-        self.sweep, self.due, self.order = 0, [], itertools.count()
+        self.sweep, self.due, self.change = 0, [], itertools.count()
         # The whole sweeps that have seen each lasting fault, by node and subject.
         self.faults, self.by_hand, self.troubled = {}, set(), set()
         self.ever_faulty, self.touched, self.tally = set(), set(), Counter()
 
     def later(self, sweeps, action):
-        heapq.heappush(self.due, (self.sweep + sweeps, next(self.order), action))
+        heapq.heappush(self.due, (self.sweep + sweeps, next(self.change), action))
 
     def strike(self):
         """Several times the failures that large fleets have published."""

@@ -185,9 +185,9 @@ def test_after_the_breakers_reset_only_what_still_shows_is_fenced(fleet):
     fleet.heal()
     for each in fleet.nodes[1:]:
         each.show(0)
-    books = fleet.books()
-    resume(books)
-    fleet.ledger = books.ledger()
+    draft = fleet.draft()
+    resume(draft)
+    fleet.ledger = draft.ledger()
 
     fleet.heal()
 

@@ -14,9 +14,9 @@ def report_of_a_worn_card(name):
     fleet = Fleet(20)
     fleet.nodes[0].show(0, WORN)
     fleet.heal()
-    steps, books = fleet.heal(), fleet.books()
-    books.entries["n0"] = replace(books.entries["n0"], name=name)
-    return heal_report(books, fleet.guards.budget, steps, {}, {"n9": "no route"}, 19) | {"acted": True}
+    steps, draft = fleet.heal(), fleet.draft()
+    draft.entries["n0"] = replace(draft.entries["n0"], name=name)
+    return heal_report(draft, fleet.guards.budget, steps, {}, {"n9": "no route"}, 19) | {"acted": True}
 
 
 def test_a_name_stays_one_label():

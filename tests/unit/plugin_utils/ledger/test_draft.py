@@ -8,10 +8,10 @@ import pytest
 from plugins.module_utils._options import OptionError
 from plugins.plugin_utils._hadoop.files import ConfigUnknown
 from plugins.plugin_utils._ledger.budget import Share
-from plugins.plugin_utils._ledger.changes import NodeReport, Order
-from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, MasterView, SeenNode
-from plugins.plugin_utils._ledger.draft import Books, Run
-from plugins.plugin_utils._out_of_service.requests import Request, grant_requests
+from plugins.plugin_utils._ledger.changes import NodeChange, NodeReport
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView, SeenNode
+from plugins.plugin_utils._ledger.draft import LedgerDraft, Run
+from plugins.plugin_utils._out_of_service.requests import Request, approve_requests
 from plugins.plugin_utils._output.results import Refusal
 from plugins.plugin_utils._records.documents import read_as
 from plugins.plugin_utils._records.ledger import Entry, Ledger, merged
@@ -19,8 +19,8 @@ from plugins.plugin_utils._records.node import Marks
 from tests.lab.simulation import BY_HAND, Fleet
 
 
-def books_of(nodes, ledger=None, now=1000, content="", seen=0, **file):
-    view = MasterView(
+def draft_of(nodes, ledger=None, now=1000, content="", seen=0, **file):
+    view = ResourceManagerView(
         "",
         True,
         now,
@@ -28,18 +28,18 @@ def books_of(nodes, ledger=None, now=1000, content="", seen=0, **file):
         ExcludeFile("/exclude.xml" if "<" in content else "/e", content, **file),
         nodes,
     )
-    return Books(ClusterState({"rm": view}), Run(f"run-{now}", "test", seen, now, 100))
+    return LedgerDraft(ClusterState({"rm": view}), Run(f"run-{now}", "test", seen, now, 100))
 
 
-def drain(books, host, deadline=None):
-    request = Request(Order(drain=BY_HAND), NodeReport((host,)))
-    grant_requests(books, {host: request}, Share(0, False), force=False, deadline=deadline)
-    return books.decision().writes["rm"]
+def drain(draft, host, deadline=None):
+    request = Request(NodeChange(drain=BY_HAND), NodeReport((host,)))
+    approve_requests(draft, {host: request}, Share(0, False), force=False, deadline=deadline)
+    return draft.update().writes["rm"]
 
 
 @pytest.mark.parametrize(("text", "budget"), [("10%", 8), (" 10 % ", 8), ("50%", 20), ("52.5%", 21), ("3", 3), (0, 0)])
 def test_a_percentage_is_never_less_than_one_node(text, budget):
-    assert Fleet(5).books().budget(Share.parse("", text)) == budget
+    assert Fleet(5).draft().budget(Share.parse("", text)) == budget
 
 
 @pytest.mark.parametrize("text", ["-1", "ten", "101%", "1.5", "", "0,5%"])
@@ -78,9 +78,9 @@ def test_an_older_look_at_a_node_does_not_undo_what_another_run_has_entered():
     fenced = Entry("a", sequence=9, gpus=("x",), marks=Marks({"x": BY_HAND}), revision=1)
     spent = []
     for seen in (8, 9):
-        books = books_of((SeenNode("a", "RUNNING"),), Ledger(9, {"a": fenced}), seen=seen)
-        books.observe("a", NodeReport(("a",), ("x",)))
-        spent.append(books.spent())
+        draft = draft_of((SeenNode("a", "RUNNING"),), Ledger(9, {"a": fenced}), seen=seen)
+        draft.observe("a", NodeReport(("a",), ("x",)))
+        spent.append(draft.working_gpus_out())
 
     assert spent == [1, 0]
 
@@ -88,14 +88,14 @@ def test_an_older_look_at_a_node_does_not_undo_what_another_run_has_entered():
 @pytest.mark.parametrize(("now", "unsettled", "spent"), [(1100, False, 1), (1101, True, 1), (1101, False, 0)])
 def test_a_claim_is_freed_only_once_it_has_expired_and_its_node_is_at_rest(now, unsettled, spent):
     nodes, report = (SeenNode("a", "RUNNING"),), NodeReport(("a",), ("x",))
-    first = books_of(nodes)
-    first.grant("a", first.observe("a", report), Order(fence={"x": BY_HAND}))
-    later = books_of(nodes, first.ledger(), now)
-    assert later.spent() == 1
+    first = draft_of(nodes)
+    first.approve("a", first.observe("a", report), NodeChange(fence={"x": BY_HAND}))
+    later = draft_of(nodes, first.ledger(), now)
+    assert later.working_gpus_out() == 1
 
     later.observe("a", replace(report, unsettled=unsettled))
 
-    assert later.spent() == spent
+    assert later.working_gpus_out() == spent
 
 
 @pytest.mark.parametrize(
@@ -109,12 +109,12 @@ def test_a_claim_is_freed_only_once_it_has_expired_and_its_node_is_at_rest(now, 
 )
 def test_a_refresh_that_would_touch_another_node_is_refused(state, file, effect):
     with pytest.raises(Refusal, match=f"would also {effect}"):
-        drain(books_of((SeenNode("a", "RUNNING"), SeenNode("b", state)), **file), "a")
+        drain(draft_of((SeenNode("a", "RUNNING"), SeenNode("b", state)), **file), "a")
 
 
 def test_looking_at_a_drain_again_keeps_its_deadline():
-    first = drain(books_of((SeenNode("a", "RUNNING"),), content="<hosts/>"), "a", 60)
+    first = drain(draft_of((SeenNode("a", "RUNNING"),), content="<hosts/>"), "a", 60)
 
-    again = drain(books_of((SeenNode("a", "DECOMMISSIONING"),), first.ledger, content=first.content), "a")
+    again = drain(draft_of((SeenNode("a", "DECOMMISSIONING"),), first.ledger, content=first.content), "a")
 
     assert ("<timeout>60</timeout>" in first.content, again.content, again.expect_out) == (True, None, {})

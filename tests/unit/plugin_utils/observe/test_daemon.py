@@ -6,7 +6,7 @@ import pytest
 
 from plugins.action import audit_info
 from plugins.module_utils._options import OptionError
-from plugins.plugin_utils._observe.daemon import NODEMANAGER, survey
+from plugins.plugin_utils._observe.daemon import NODEMANAGER, find_daemon
 from tests.lab import local
 from tests.lab.hadoop_files import DEVICES, DISCOVERY, PLUGINS, site_xml
 from tests.lab.host import IS_ROOT, TENANT_USER, YARN_USER
@@ -152,6 +152,8 @@ def test_a_daemon_without_a_socket_does_not_get_the_ports_of_its_users_other_pro
     with subprocess.Popen(listener, **pipes, **({"user": YARN_USER} if IS_ROOT else {})) as other:
         assert other.stdout.readline()
         with look_alike(host, YARN_USER, host.conf_dir):
-            found = survey(local.shell_of(host), NODEMANAGER, local.options_for(audit_info.ActionModule.spec, host))
+            found = find_daemon(
+                local.shell_of(host), NODEMANAGER, local.options_for(audit_info.ActionModule.spec, host)
+            )
 
-    assert found.choice.daemon.ports == ()
+    assert found.process.ports == ()

@@ -9,7 +9,7 @@ from plugins.plugin_utils._hadoop import web_addresses
 from plugins.plugin_utils._hadoop.configuration import Configuration
 from plugins.plugin_utils._hadoop.files import Place
 from plugins.plugin_utils._hadoop.xml_reader import Definition
-from plugins.plugin_utils._observe.daemon import RESOURCEMANAGER, survey
+from plugins.plugin_utils._observe.daemon import RESOURCEMANAGER, find_daemon
 from plugins.plugin_utils._observe.resourcemanager import identity
 from tests.input import writers
 from tests.lab import local
@@ -38,7 +38,7 @@ def test_a_nodemanagers_web_address(values, url):
 @pytest.mark.parametrize("name", ["Box.Example.org", "BOX", "localhost"])
 def test_it_knows_itself_in_any_case_and_by_an_alias(directory, name):
     host = writers.master(directory)
-    found = survey(local.shell_of(host), RESOURCEMANAGER, local.options_for(audit_rm_info.ActionModule.spec, host))
+    found = find_daemon(local.shell_of(host), RESOURCEMANAGER, local.options_for(audit_rm_info.ActionModule.spec, host))
     pair = {f"{RM}.ha.enabled": "true", f"{RM}.ha.rm-ids": "a,b", f"{RM}.hostname.a": "192.0.2.1"}
 
     found = replace(found, host_names=("box.example.org", "127.0.0.1", "::1"))
@@ -46,7 +46,7 @@ def test_it_knows_itself_in_any_case_and_by_an_alias(directory, name):
     assert identity(found, config_of(pair | {f"{RM}.hostname.b": name}))[0] == "b"
 
 
-@pytest.mark.parametrize("task", [writers.arm, writers.exclude, writers.configure_resourcemanager])
+@pytest.mark.parametrize("task", [writers.arm, writers.exclude, writers.configure_rm])
 def test_one_that_takes_its_files_from_a_store_is_refused(directory, task):
     host = writers.master(directory)
     host.set({f"{RM}.configuration.provider-class": "org.apache.hadoop.yarn.FileSystemBasedConfigurationProvider"})

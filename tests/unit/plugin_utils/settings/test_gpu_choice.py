@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._gpu.model import Gpu, HostHealth, JudgedGpu, Signal
 from plugins.plugin_utils._hadoop.device_list import Device
 from plugins.plugin_utils._records.node import Marks, Record, read_record
-from plugins.plugin_utils._settings.gpu_choice import choose_gpus, relist_gpus
+from plugins.plugin_utils._settings.gpu_choice import choose_gpus, gpus_after_marks
 from tests.lab.simulation import BY_HAND
 
 
@@ -68,12 +68,12 @@ def test_fences_change_no_other_pair_and_a_restore_gives_the_old_one_back():
         fenced = chance.sample(sorted(pairs), chance.randint(1, count))
         marks = Marks(dict.fromkeys(fenced, BY_HAND), indexes={uuid: pairs[uuid].index for uuid in fenced})
 
-        shorter = relist_gpus(health, None, marks, (), present=list(pairs.values()), operators_list=True)
+        shorter = gpus_after_marks(health, None, marks, (), present=list(pairs.values()), operators_list=True)
         record = Record(shorter.baseline, marks=marks)
         configured = choose_gpus(
             health, record, None, present=shorter.devices, operators_list=True, pinned=shorter.devices
         )
-        whole = relist_gpus(health, record, Marks(), fenced, present=shorter.devices, operators_list=True)
+        whole = gpus_after_marks(health, record, Marks(), fenced, present=shorter.devices, operators_list=True)
 
         assert set(shorter.devices) == {pair for uuid, pair in pairs.items() if uuid not in fenced}
         assert set(shorter.withheld) == {pairs[uuid].minor for uuid in fenced}

@@ -1,0 +1,209 @@
+"""Fence: brings a worker's GPU list, its NodeManager and YARN's cgroup in line with its fences."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...module_utils._gpu.facts import label
+from ...module_utils._shell import command
+from .._hadoop import discovery, executor, keys
+from .._hadoop.files import Absence, ConfigError
+from .._hadoop.nodemanager_start import uses_gpu_plugin
+from .._hadoop.services import recovery_gaps
+from .._observe.daemon import manages_files
+from .._observe.holders import Holdings, read_holdings, words
+from .._settings import settings
+from .._settings.gpu_choice import GpuChoice, gpus_after_marks
+from .._settings.settings import Wanted
+from .._transaction.host_plan import HostPlan
+from .._transaction.nodemanager_restart import is_left_stopped, obstacle
+from .._transaction.transaction import Phase
+from .planner import ChangePlanner, refusal
+
+_OTHER_WAYS = "Withdraw all its GPUs with gpufleet_gpus=all, or drain it"
+
+
+_LOWERED = (
+    "Meanwhile the ResourceManager counts no GPUs for the node, which also keeps new CPU work away until its GPU "
+    "containers have ended. Run it again to finish"
+)
+
+
+def has_gpu_plugin(planner: ChangePlanner) -> bool:
+    configs = planner.node.config, planner.node.in_force
+    is_on = all(map(uses_gpu_plugin, configs))
+    if not is_on and planner.marks.bars_any:
+        raise ConfigError("the GPU plugin is off, so YARN goes by no list", "Run configure, or drain the node.")
+    if planner.change.fence and not all(map(executor.is_linux, configs)):
+        raise ConfigError(
+            "GPUs are not isolated on this node, so every container could still use a fenced one",
+            f"{_OTHER_WAYS}; or let configure turn isolation on.",
+        )
+    return is_on
+
+
+def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
+    node, running = planner.node, planner.worker.running
+    if running and (wait := obstacle(node, planner.options, 0, readmitted=planner.change.start)):
+        raise refusal(wait)
+    in_use = node.devices_in_use
+    planner.gpus = gpus = gpus_after_marks(
+        node.health,
+        planner.record,
+        planner.marks,
+        planner.change.lift,
+        present=in_use,
+        operators_list=node.has_operators_list,
+    )
+    if not manages_files(planner.daemon, planner.options):
+        raise ConfigError(
+            f"{planner.daemon.managed_by or 'another tool'} owns Hadoop's files, so nothing is written",
+            f"There, set {keys.DEVICES}={gpus.listing} and {keys.FAIL_FAST}=false, and restart the NodeManager.",
+        )
+    _keep_indexes_and_limit(planner, gpus)
+    if running and not (planner.has_our_list or planner.marks.bars_any) and node.marks.waiting:
+        # A fence that never got beyond pending has touched no file.
+        planner.gpus = None
+        planner.resize(plan, node.overrides(node.config)[0], before_the_record=True)
+        return
+    on_offer = {device.minor for device in in_use or gpus.devices}
+    plan.warnings += [
+        f"{label(gpu)} goes back on the list; gpufleet_reserved_gpus or a fence would keep it off"
+        for gpu in (each.gpu for each in node.health.gpus)
+        if gpu.minor not in (*on_offer, *gpus.withheld, None)
+        and not (node.marks.bars(gpu.uuid) or gpu.uuid in planner.change.lift)
+    ]
+    if node.config.boolean(keys.FAIL_FAST, True):
+        planner.site.apply([Wanted(keys.FAIL_FAST, "false")])
+    planner.site.list_gpus(gpus.listing)
+    isolates = executor.is_linux(node.config)
+    root = settings.cgroup_root(node.config, planner.daemon.mounts, planner.options["host_root"]) if isolates else None
+    start, after = planner.predict_start(plan, root, None), planner.new_files()[1]
+    cgroup = (f"{root}/devices", settings.plain_hierarchy(after)) if root else None
+    plan.configs += [node.extended, after]
+    plan.facts["gpus"] = len(gpus.devices)
+
+    differs = in_use is None or set(in_use) != set(gpus.devices)
+    if running:
+        restarts = differs or discovery.is_automatic(node.in_force) or node.interrupted is not None
+    else:
+        restarts = planner.change.start or not (planner.is_excluded or is_left_stopped(node, planner.options))
+    installs = planner.daemon.user.read_file(planner.places.boot_script) is Absence.MISSING
+    if restarts:
+        plan.restart = planner.restart(after, start, fixes_kill_mode=installs and planner.places.unit is not None)
+    check, reason = _check_holders(planner, plan, gpus) if cgroup and (differs or restarts) else ("", None)
+    if reason:
+        _leave_pending(planner, plan, reason)
+        return
+
+    plan.changes += planner.site.changes()
+    if installs:
+        spares = plan.restart is not None or not recovery_gaps(node.in_force)
+        plan.changes += planner.own_changes(planner.scripts(after, cgroup, spares_containers=spares), Phase.EARLY)
+        if not planner.places.unit:
+            plan.warnings.append(f"there is no systemd unit: run {planner.places.boot_script} as root at each boot")
+    plan.hooks = planner.hooks(plan, after, gpus, cgroup)
+    if cgroup:
+        _deny_unlisted_gpus(planner, plan, gpus, check)
+    if running and not restarts and (node.marks.waiting or planner.change.overrides):
+        planner.resize(plan, planner.change.overrides | node.overrides(after)[0], before_the_record=True)
+    if not running and not restarts and plan.changes:
+        plan.warnings.append("the NodeManager is stopped, and stays so; it takes the new list at its next start")
+    planner.marks = replace(planner.marks, waiting=None)
+
+
+def _keep_indexes_and_limit(planner: ChangePlanner, gpus: GpuChoice) -> None:
+    if not planner.marks.bars_any:
+        return
+    node = planner.node
+    index_of = {device.minor: device.index for device in node.devices_in_use or ()}
+    indexes = {
+        each.gpu.uuid: index_of[each.gpu.minor]
+        for each in node.health.gpus
+        if each.gpu.uuid and each.gpu.minor in index_of and each.gpu.minor in gpus.withheld
+    }
+    limit = (planner.change.overrides | node.overrides(node.in_force)[0]).get(keys.GPU)
+    planner.marks = replace(planner.marks, indexes=planner.marks.indexes | indexes, operators_gpus=limit)
+
+
+def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> tuple[str, str | None]:
+    """The command for the transaction's look, and the reason if the list cannot change now."""
+    node, running, at_rm = planner.node, planner.worker.running, planner.node.at_rm
+    used = (at_rm["used"] or {}).get(keys.GPU) or 0 if at_rm and running else 0
+    in_use, kept = node.devices_in_use, {device.minor for device in gpus.devices}
+    # A daemon that could not start had no list, and every GPU is denied to those who do not hold it.
+    listed = {each.gpu.minor for each in node.health.gpus if each.gpu.minor is not None}
+    listed = listed if in_use is None else {device.minor for device in in_use}
+    held = (
+        None
+        if in_use is None and running
+        else read_holdings(planner.daemon, planner.hierarchy, planner.places.holders, listed)
+    )
+    split = [name for name, minors in (held or {}).items() if minors & kept and minors - kept]
+    may_end = split if planner.options["end_holder"] and held and _holders_are_certain(planner, held, used) else []
+    pairs = "?" if in_use is None and running else words(listed)
+    check = command(
+        "may_relist", planner.hierarchy, planner.places.holders, pairs, words(kept), " ".join(may_end)
+    ).strip()
+
+    if planner.postponed_for:
+        return check, planner.postponed_for
+    if in_use is None and not running and held:
+        return check, "containers hold GPUs under pairs that are unknown"
+    if held is None and (used or (not running and node.is_busy)):
+        return check, "it is unknown which container holds which GPU"
+    seen, open_to_all = sum(map(len, (held or {}).values())), planner.worker.evidence.open_to_all
+    is_hidden = held is not None and open_to_all is not None and not listed <= open_to_all
+    if is_hidden and in_use is not None and (used > seen if running else seen):
+        return check, "it is unknown which container was given a GPU that nobody can open"
+    if split and not may_end:
+        return check, f"{', '.join(split)} holds a GPU that is to be out of service, and others that are not"
+    if running and planner.worker.startup.will_start is False and not node.marks.waiting:
+        planner.needs_second_pass = True
+        return check, "its present files would not start again, so no container may arrive before the restart"
+    plan.warnings += [f"{name} is ended, as gpufleet_end_holder allows" for name in may_end]
+    if keepers := [name for name, minors in (held or {}).items() if minors & (listed - kept) and name not in split]:
+        plan.warnings.append(
+            f"{', '.join(keepers)} keeps running, but cannot open its GPU anew; "
+            "until it ends, YARN counts that GPU against the others"
+        )
+    return check, None
+
+
+def _holders_are_certain(planner: ChangePlanner, held: Holdings, used: int) -> bool:
+    """A container that YARN did not restrict, as under Docker, seems to hold every GPU, and must not be ended."""
+    assigned = planner.worker.running.assigned if planner.worker.running else None
+    minors = [minor for each in held.values() for minor in each]
+    known = assigned is None or held.keys() <= {name for name, _ in assigned}
+    return known and len(set(minors)) == len(minors) <= used
+
+
+def _leave_pending(planner: ChangePlanner, plan: HostPlan, reason: str) -> None:
+    lifts = any(not planner.marks.bars(uuid) for uuid in planner.node.marks.fences) or planner.change.lift_withdrawal
+    if lifts or not planner.marks.bars_any or not planner.worker.running:
+        raise ConfigError(f"the list cannot change now: {reason}", "Run again when that container has ended.")
+    planner.needs_whole_node = True
+    if not (planner.change.claims_whole_node or planner.node.marks.waiting):
+        raise ConfigError(f"{reason}, and the claim does not cover the node's other GPUs", "Run again.")
+    plan.restart, plan.pending = None, f"the fence waits, since {reason}. {_LOWERED}, or set gpufleet_end_holder"
+    plan.facts["gpus"] = 0
+    planner.marks = replace(planner.marks, waiting=planner.node.marks.waiting or reason)
+    planner.resize(plan, {keys.GPU: 0}, before_the_record=False)
+
+
+def _deny_unlisted_gpus(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice, check: str) -> None:
+    open_to_all, hooks = planner.worker.evidence.open_to_all, plan.hooks
+    if open_to_all is None and gpus.withheld and (plan.changes or plan.restart):
+        plan.warnings.append("YARN's cgroup cannot be entered, so the GPUs off the list may stay open to containers")
+    plan.acts |= bool(open_to_all and open_to_all & set(gpus.withheld))
+    kept = words(device.minor for device in gpus.devices)
+    steps = (
+        hooks.while_stopped,
+        command("give_back", planner.hierarchy, planner.places.holders, kept).strip(),
+        command("is_denied", planner.hierarchy, *gpus.withheld).strip(),
+    )
+    plan.hooks = replace(hooks, while_stopped=" && ".join(steps))
+    if check:
+        # Check twice. Before the stop, to avoid a needless restart.
+        # After it, because only then can no new container take a GPU.
+        plan.hooks = replace(plan.hooks, check_before_stop=check, check_after_stop=f"{check} stopped")
