@@ -15,4 +15,4 @@ class ActionModule(FleetAction):
     task_only = frozenset(_OWN)
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
-        return ask_cluster(self.channel(options), options, None, live_maximum=options["live_maximum"])
+        return ask_cluster(self.channel(options), options, None, live_maximum=options["live_maximum"]).facts()

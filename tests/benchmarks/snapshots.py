@@ -7,16 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from plugins.action import _sweep, audit_info
+from plugins.module_utils._cluster.node_state import YarnState
+from plugins.module_utils._cluster.replies import ClusterNode
 from plugins.plugin_utils._audit.cluster import fleet_report
 from plugins.plugin_utils._audit.entries import entry_of
 from plugins.plugin_utils._audit.files import write_files, write_reports
 from plugins.plugin_utils._audit.rules.fleet import Fleet
 from plugins.plugin_utils._audit.terminal import summary
+from plugins.plugin_utils._hadoop.keys import GPU
 from plugins.plugin_utils._heal.observe import sweep_of
 from plugins.plugin_utils._heal.planner import Guards, plan_heal
 from plugins.plugin_utils._heal.report import heal_report
 from plugins.plugin_utils._ledger.budget import Share
-from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView, SeenNode
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView
 from plugins.plugin_utils._ledger.draft import LedgerDraft, Run
 from plugins.plugin_utils._observe.nodemanager import observe_worker
 from plugins.plugin_utils._records.ledger import Ledger
@@ -64,7 +67,7 @@ def _work(count, reports):
         lap("the audit's rules")
         sweeps = {name: sweep_of(worker, options) for name, (worker, _, options) in snapshots.items()}
     sweeps = {name: replace(each, report=replace(each.report, names=(name,))) for name, each in sweeps.items()}
-    nodes = tuple(SeenNode(name, "RUNNING", 8) for name in sweeps)
+    nodes = tuple(ClusterNode(name, YarnState.RUNNING, {GPU: 8}) for name in sweeps)
     cluster = ClusterState({"rm": ResourceManagerView("", True, int(time.time()), Ledger(), ExcludeFile(), nodes)})
     draft, tenth = LedgerDraft(cluster, Run("run", "bench", 0, 0, 1800)), Share.parse("share", "10%")
     steps = plan_heal(draft, sweeps, Guards(tenth, 5, tenth, 3600, False), as_if_enabled=True)

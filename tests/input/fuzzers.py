@@ -8,6 +8,7 @@ import json
 import subprocess
 from collections import Counter
 
+from plugins.module_utils._cluster.replies import read_nodes
 from plugins.module_utils._cluster.view import ClusterUnavailable
 from plugins.module_utils._options import OptionError
 from plugins.module_utils._safe_mode import hold, loan
@@ -274,7 +275,7 @@ def rest_replies(chance, directory):
         replies, outputs = chance.choice(list(zip(versions, printed, strict=True)))
         name = chance.choice(list(replies))
         odd = reshaped(chance, replies[name])
-        loan.new_loan(loan.read_nodes(odd), {"yarn.io/gpu": 8})
+        loan.new_loan(read_nodes(odd), {"yarn.io/gpu": 8})
         output = samples.as_curl_prints(odd) if chance.random() < 0.5 else _mutated_text(chance, outputs[name])
         try:
             cluster = samples.cluster_in(outputs | {name: output})

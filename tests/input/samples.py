@@ -82,4 +82,4 @@ def cluster_in(outputs):
     def replay(method, urls):
         return read_replies("".join(outputs.get(url.rpartition("/")[2], "") for url in urls), "", len(urls))
 
-    return read_cluster(replay, ["http://rm:8088"], None, live_maximum=True)
+    return read_cluster(replay, ["http://rm:8088"], None, live_maximum=True).facts()

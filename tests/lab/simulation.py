@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
+from plugins.module_utils._cluster.node_state import YarnState
+from plugins.module_utils._cluster.replies import ClusterNode
+from plugins.plugin_utils._hadoop.keys import GPU
 from plugins.plugin_utils._heal.planner import Guards, note_attempt, plan_heal
 from plugins.plugin_utils._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
 from plugins.plugin_utils._ledger.budget import Share
 from plugins.plugin_utils._ledger.changes import NodeChange, NodeReport, marks_after
-from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView, SeenNode
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView
 from plugins.plugin_utils._ledger.draft import LedgerDraft, Run
 from plugins.plugin_utils._out_of_service.requests import Request, approve_requests
 from plugins.plugin_utils._records.ledger import Ledger
@@ -86,7 +89,10 @@ class Node:
             drift = "a fenced GPU is on offer" if any(map(self.marks.bars, self.listed)) else None
             sweep = Sweep(self.report(), self.policy, str(self.boot), gpus, self.shows.get(HOST, ()), is_readable)
             sweep = replace(sweep, holdings=self.holdings, drift=drift, drift_restarts=bool(drift), **self.quirks)
-            self._seen = sweep, SeenNode(self.name, "RUNNING", 0 if self.marks.waiting else len(self.listed))
+            self._seen = (
+                sweep,
+                ClusterNode(self.name, YarnState.RUNNING, {GPU: 0 if self.marks.waiting else len(self.listed)}),
+            )
         return self._seen
 
     def undergo(self, order):

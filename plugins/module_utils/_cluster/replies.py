@@ -2,32 +2,47 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Dict, Iterator, Optional
+from dataclasses import asdict, dataclass, field
+from typing import Any, Dict, Iterator, Mapping, Optional
 
 from .http import dig, entries, number, text
+from .node_state import YarnState
 
 # Hadoop's "no limit", which becomes None.
 UNLIMITED = 2**63 - 1
-LIVE_STATES = ("NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONING")
+GPU = "yarn.io/gpu"
 
 Resources = Dict[str, Optional[int]]
 
 
 @dataclass(frozen=True)
 class ClusterNode:
-    id: str
     host: str
-    state: str
-    rack: str | None
-    labels: list[str]
-    version: str | None
-    health_report: str
-    containers: int | None
-    # None for a node that is not live: the ResourceManager keeps a stale total for those.
-    total: Resources | None
-    used: Resources | None
-    available: Resources | None
+    state: YarnState
+    # Stale unless the node is live, and only what is in use while it drains.
+    total: Mapping[str, int] = field(default_factory=dict)
+    used: Mapping[str, int] = field(default_factory=dict)
+    available: Mapping[str, int] = field(default_factory=dict)
+    id: str = ""
+    rack: str | None = None
+    labels: tuple[str, ...] = ()
+    version: str | None = None
+    health_report: str = ""
+    containers: int | None = None
+
+    @property
+    def gpus(self) -> int:
+        return self.total.get(GPU, 0) if self.state.is_live else 0
+
+    def facts(self) -> dict[str, Any]:
+        """Give the public shape, in which a node that is not live has no resources."""
+        sizes = {"total": self.total, "used": self.used, "available": self.available}
+        return {
+            **asdict(self),
+            "state": str(self.state),
+            "labels": list(self.labels),
+            **{name: _limits(size) if self.state.is_live else None for name, size in sizes.items()},
+        }
 
 
 @dataclass(frozen=True)
@@ -38,36 +53,38 @@ class Queue:
     maximum_allocation: Resources | None
 
 
-def resources(document: Any) -> Resources | None:
-    found = entries(document, "resourceInformations", "resourceInformation")
-    amounts = {text(entry, "name") or "": number(entry, "value") for entry in found}
+def _amounts(document: Any) -> dict[str, int]:
+    parts = entries(document, "resourceInformations", "resourceInformation")
+    return {text(part, "name") or "": number(part, "value") or 0 for part in parts}
+
+
+def _limits(amounts: Mapping[str, int]) -> Resources | None:
     return {name: None if amount == UNLIMITED else amount for name, amount in amounts.items()} or None
 
 
+def resources(document: Any) -> Resources | None:
+    return _limits(_amounts(document))
+
+
 def read_nodes(document: Any) -> list[ClusterNode]:
-    nodes = []
-    for entry in entries(document, "nodes", "node"):
-        state, labels = text(entry, "state") or "UNKNOWN", dig(entry, "nodeLabels")
-        total, used, available = (
-            resources(entry.get(f"{name}Resource")) if state in LIVE_STATES else None
-            for name in ("total", "used", "available")
-        )
-        nodes.append(
-            ClusterNode(
-                id=text(entry, "id") or "",
-                host=text(entry, "nodeHostName") or "",
-                state=state,
-                rack=text(entry, "rack"),
-                labels=[str(label) for label in labels] if isinstance(labels, list) else [],
-                version=text(entry, "version"),
-                health_report=text(entry, "healthReport") or "",
-                containers=number(entry, "numContainers"),
-                total=total,
-                used=used,
-                available=available,
-            )
-        )
-    return sorted(nodes, key=lambda node: node.id)
+    return sorted(map(_node, entries(document, "nodes", "node")), key=lambda node: node.id)
+
+
+def _node(entry: dict[str, Any]) -> ClusterNode:
+    labels = dig(entry, "nodeLabels")
+    return ClusterNode(
+        id=text(entry, "id") or "",
+        host=text(entry, "nodeHostName") or "",
+        state=YarnState(text(entry, "state")),
+        rack=text(entry, "rack"),
+        labels=tuple(map(str, labels)) if isinstance(labels, list) else (),
+        version=text(entry, "version"),
+        health_report=text(entry, "healthReport") or "",
+        containers=number(entry, "numContainers"),
+        total=_amounts(entry.get("totalResource")),
+        used=_amounts(entry.get("usedResource")),
+        available=_amounts(entry.get("availableResource")),
+    )
 
 
 def read_scheduler(document: Any) -> tuple[str | None, list[Queue]]:

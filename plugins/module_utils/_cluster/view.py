@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Callable, Sequence
 from urllib.parse import quote
 
 from .._options import OptionError
 from .._shell import excerpt
 from .http import Fetch, Reply, text
-from .replies import read_nodes, read_scheduler, resources
+from .replies import ClusterNode, Queue, Resources, read_nodes, read_scheduler, resources
 
 _API = "/ws/v1/cluster"
 
@@ -33,11 +33,33 @@ class Manager:
     version: str | None
     error: str | None
 
+    @property
+    def is_active(self) -> bool:
+        return self.ha_state == "ACTIVE"
+
     def __str__(self) -> str:
         states = {"STANDBY": "is on standby", "INITIALIZING": "is still starting"}
         return (
             f"{excerpt(self.url)} {self.error or states.get(self.ha_state or '', f'is {excerpt(str(self.ha_state))}')}"
         )
+
+
+@dataclass(frozen=True)
+class ClusterView:
+    """The cluster as its active ResourceManager has it."""
+
+    # That one's address.
+    active: str
+    version: str | None
+    resourcemanagers: list[Manager]
+    scheduler: str | None
+    queues: list[Queue]
+    nodes: list[ClusterNode]
+    maximum_allocation: Resources | None
+
+    def facts(self) -> dict[str, Any]:
+        """Give the public shape, which `cluster_info` returns."""
+        return {**asdict(replace(self, nodes=[])), "nodes": [node.facts() for node in self.nodes]}
 
 
 def base_url(address: str) -> str:
@@ -52,7 +74,7 @@ def base_url(address: str) -> str:
     return f"{scheme.lower() or 'http'}://{authority}{prefix.rstrip('/')}"
 
 
-def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_maximum: bool) -> dict[str, Any]:
+def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_maximum: bool) -> ClusterView:
     query = f"?user.name={quote(user)}" if user else ""
 
     def ask(method: str, bases: Sequence[str], *paths: str) -> Sequence[Reply]:
@@ -63,16 +85,16 @@ def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_ma
     def managers_at(bases: Sequence[str]) -> list[Manager]:
         replies = ask("GET", bases, "info")
         refusals.extend(reply for reply in replies if reply.is_refusal)
-        return [_manager(base, reply) for base, reply in zip(bases, replies)]
+        return [read_manager(base, reply) for base, reply in zip(bases, replies)]
 
     managers = managers_at(urls)
     standby = [manager.url for manager in managers if manager.ha_state == "STANDBY"]
-    if standby and not any(manager.ha_state == "ACTIVE" for manager in managers):
+    if standby and not any(manager.is_active for manager in managers):
         # A standby answers /info itself, and points to the active one for anything else.
         pointed_to = {reply.location.partition(_API)[0] for reply in ask("GET", standby, "metrics") if reply.location}
         if others := sorted(pointed_to - set(urls)):
             managers += managers_at(others)
-    active = next((manager for manager in managers if manager.ha_state == "ACTIVE"), None)
+    active = next((manager for manager in managers if manager.is_active), None)
     if active is None:
         state = "can be read" if refusals else "is active"
         raise ClusterUnavailable(
@@ -94,21 +116,12 @@ def read_cluster(fetch: Fetch, urls: Sequence[str], user: str | None, *, live_ma
                 in_transition=not reply.is_refusal,
             )
     kind, queues = read_scheduler(scheduler)
-    return {
-        "active": active.url,
-        "version": active.version,
-        "resourcemanagers": [asdict(manager) for manager in managers],
-        "scheduler": kind,
-        "queues": [asdict(queue) for queue in queues],
-        "nodes": [asdict(node) for node in read_nodes(nodes)],
-        "maximum_allocation": resources((application[0] or {}).get("maximum-resource-capability"))
-        if application
-        else None,
-    }
+    maximum = resources((application[0] or {}).get("maximum-resource-capability")) if application else None
+    return ClusterView(active.url, active.version, managers, kind, queues, read_nodes(nodes), maximum)
 
 
-def await_active(read: Callable[[], dict[str, Any]], seconds: float) -> dict[str, Any]:
-    """Sits out a failover."""
+def await_active(read: Callable[[], ClusterView], seconds: float) -> ClusterView:
+    """Read the cluster, and try again for that long while a failover is under way."""
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -119,7 +132,8 @@ def await_active(read: Callable[[], dict[str, Any]], seconds: float) -> dict[str
         time.sleep(1)
 
 
-def _manager(url: str, reply: Reply) -> Manager:
+def read_manager(url: str, reply: Reply) -> Manager:
+    """Tell from a ResourceManager's reply to /info whether it is the active one."""
     info = reply.json()
     # `state` reads STARTED while it is still recovering, so only haState counts.
     ha_state = text(info, "clusterInfo", "haState")

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Callable, Sequence
 
+from .._cluster.node_state import YarnState
+from .._cluster.replies import ClusterNode
 from . import loan as loans
 from .episode import ENTER, RESTART, START, Episode
 from .hold import MUTABLE
-from .loan import RESIZABLE, Loan, Node
+from .loan import Loan
 from .site import Site, Trouble, View
 from .threshold import largest_request, progress
 
@@ -26,6 +29,7 @@ class Guard:
         self.wanted = largest_request(episode.threshold, self.fleet)
         self._said: set[str] = set()
         self._is_leaving_by_hand = False
+        self._threshold_was_met = False
 
     def _save(self) -> None:
         try:
@@ -91,7 +95,7 @@ class Guard:
                 episode.leaving = f"the timeout of {episode.timeout} s has passed"
             time.sleep(0 if episode.leaving else _PAUSE)
 
-    def _known_loans(self, nodes: Sequence[Node]) -> list[Loan]:
+    def _known_loans(self, nodes: Sequence[ClusterNode]) -> list[Loan]:
         """After a failover, the guard that lent may be gone with its host."""
         episode = self.episode
         has_peer = episode.was_standby and episode.cause != START
@@ -111,7 +115,8 @@ class Guard:
             return None
         parts = progress(episode.threshold, loans.running_sizes(view.nodes, self._known_loans(view.nodes)), self.fleet)
         told = ", ".join(f"{part.what} {part.present} of {part.needed}" for part in parts)
-        return f"the threshold is met: {told}" if all(part.is_met for part in parts) else None
+        self._threshold_was_met = all(part.is_met for part in parts)
+        return f"the threshold is met: {told}" if self._threshold_was_met else None
 
     def _keep_loan(self, view: View) -> None:
         if view.nodes is None:
@@ -120,7 +125,7 @@ class Guard:
             self._take_back(view.nodes, self.episode.loans)
             return
         known = self._known_loans(view.nodes)
-        real = [Node(node.id, node.host, node.state, loans.true_size(node, known), node.units) for node in view.nodes]
+        real = [replace(node, total=loans.true_size(node, known)) for node in view.nodes]
         if loans.new_loan(real, self.wanted) is None:
             self._take_back(view.nodes, known)
         elif (loan := loans.new_loan(view.nodes, self.wanted)) and self._may_lend(view):
@@ -142,17 +147,17 @@ class Guard:
             self.episode.loans.append(loan)
         self._save()
 
-    def _take_back(self, nodes: Sequence[Node], known: Sequence[Loan]) -> bool:
+    def _take_back(self, nodes: Sequence[ClusterNode], known: Sequence[Loan]) -> bool:
         """Whether there was one to take back."""
         for node in nodes:
             for loan in known:
-                if node.state in RESIZABLE and loan.shows_on(node):
+                if node.state.is_admitted and loan.shows_on(node):
                     self._record(loan)
                     self._resize(node, loan, is_lent=False)
                     return True
         return False
 
-    def _resize(self, node: Node, loan: Loan, *, is_lent: bool) -> None:
+    def _resize(self, node: ClusterNode, loan: Loan, *, is_lent: bool) -> None:
         self.site.resize(node, loan.lent if is_lent else loan.before)
         # The ResourceManager answers before it has acted.
         for _ in range(20):
@@ -246,7 +251,7 @@ class Guard:
             return not own
         if self._take_back(view.nodes, own):
             return False
-        if self.episode.leaving and self.episode.leaving.startswith("the threshold is met"):
-            gone = [node.host for node in view.nodes if node.state == "DECOMMISSIONED"]
+        if self._threshold_was_met:
+            gone = [node.host for node in view.nodes if node.state is YarnState.DECOMMISSIONED]
             self.site.learn(loans.running_sizes(view.nodes, own), gone)
         return all(loan.is_void(view.nodes) for loan in own)

@@ -1,4 +1,4 @@
-"""The guard's hands: the ResourceManagers' REST API, `yarn`, the scheduler's file and our records.
+"""What the guard reads and changes: the ResourceManagers' REST API, `yarn`, the scheduler's file and our records.
 
 All that runs as another user goes through bin/safe-mode.sh, which holds the collection's own rules for that.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import time
 from dataclasses import dataclass
@@ -15,11 +16,12 @@ from pathlib import Path
 from typing import Any, Sequence
 from urllib.parse import urlencode
 
-from .._cluster import http
+from .._cluster import http, shell
+from .._cluster.replies import ClusterNode, read_nodes
+from .._cluster.view import read_manager
 from .._shell import command, excerpt
 from . import hold
 from .episode import FLEET, LOG, SETTINGS, STATE, Episode, record_text, state_text
-from .loan import Node, read_nodes
 from .threshold import Amounts
 
 _LOG_LINES = 500
@@ -36,7 +38,7 @@ class View:
     # The active one's. `nodes` is None if there is none.
     url: str = ""
     started: int | None = None
-    nodes: Sequence[Node] | None = None
+    nodes: Sequence[ClusterNode] | None = None
 
 
 class Site:
@@ -115,14 +117,16 @@ class Site:
         )
 
     def look(self) -> View:
+        """Ask this host's ResourceManager first, and its peers only until one is active: a dead peer is slow."""
         own_state = None
-        for url in (f"{base}/ws/v1/cluster" for base in (self.settings["own_url"], *self.settings["peer_urls"])):
-            info = self._ask("GET", [f"{url}/info"])[0].json()
-            state = http.text(info, "clusterInfo", "haState")
-            own_state = state if url.startswith(f"{self.settings['own_url']}/") else own_state
-            nodes = self._ask("GET", [f"{url}/nodes"])[0].json() if state == "ACTIVE" else None
+        for base in (self.settings["own_url"], *self.settings["peer_urls"]):
+            url = f"{base}/ws/v1/cluster"
+            info = self._ask("GET", [f"{url}/info"])[0]
+            manager = read_manager(base, info)
+            own_state = manager.ha_state if base == self.settings["own_url"] else own_state
+            nodes = self._ask("GET", [f"{url}/nodes"])[0].json() if manager.is_active else None
             if nodes is not None:
-                return View(own_state, url, http.number(info, "clusterInfo", "startedOn"), read_nodes(nodes))
+                return View(own_state, url, http.number(info.json(), "clusterInfo", "startedOn"), read_nodes(nodes))
         return View(own_state)
 
     def is_running(self) -> bool:
@@ -132,10 +136,16 @@ class Site:
         reply = self._ask("GET", [f"{view.url}/apps"], startedTimeEnd=str(milliseconds), **http.ANY_LIVE_APP)[0].json()
         return reply is None or bool(http.entries(reply, "apps", "app"))
 
-    def resize(self, node: Node, amounts: Amounts) -> None:
-        """Hadoop wants every resource each time. With a timeout it would kill containers."""
-        words = [f"{name}={amount}{node.units.get(name, '')}" for name, amount in {**node.total, **amounts}.items()]
-        self._must(command("yarn", "rmadmin", "-updateNodeResource", node.id, ",".join(words)))
+    def resize(self, node: ClusterNode, amounts: Amounts) -> None:
+        urls = " ".join([self.settings["own_url"], *self.settings["peer_urls"]])
+        query = urlencode({"user.name": self.settings["user"]})
+        overrides = " ".join(f"{name}={amount}" for name, amount in amounts.items())
+        # The functions come with the guard, since bin/safe-mode.sh may be from an earlier release.
+        self._must(
+            f"{shell.FUNCTIONS}rm_urls={shlex.quote(urls)} rm_query={shlex.quote('?' + query)}\n"
+            f"{command('read_node', node.id).strip()} || {{ echo 'no ResourceManager answers'; exit 1; }}\n"
+            + command("resize_node", node.id, " ".join(node.total), overrides, "true")
+        )
 
     def check_yarn(self) -> None:
         """A hold at the start needs no `yarn`, but its release does."""

@@ -78,7 +78,7 @@ def _measure(threshold: Sequence[Need], amounts: Sequence[int], nodes: Sequence[
     ]
 
 
-def largest(nodes: Iterable[Amounts]) -> Amounts:
+def largest(nodes: Iterable[Mapping[str, int]]) -> Amounts:
     most: Amounts = {}
     for node in nodes:
         most.update({name: amount for name, amount in node.items() if amount > most.get(name, 0)})

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
+from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN
 from .._output.artifact import Artifact, plain_word
 from .._output.lines import ERROR, WARNING, counted
@@ -100,7 +101,7 @@ def nodemanager_outlook(host: Entry) -> str:
     if not host["reachable"]:
         return "not audited" if host["reachable"] is None else "unreachable"
     state = host["registered"]["state"] if host["registered"] else None
-    now = f"{state.lower()}; " if state not in (None, "RUNNING") else ""
+    now = f"{state.lower()}; " if state not in (None, YarnState.RUNNING) else ""
     if manager["running"] and manager["will_start"] and gpus_on_offer(host) == manager["gpus_offered"]:
         return f"{now or 'runs, '}with {counted(manager['gpus_offered'], 'GPU')}"
     if manager["running"]:
@@ -115,7 +116,7 @@ def nodemanager_outlook(host: Entry) -> str:
 def gpus_on_offer(host: Entry) -> int:
     """The best that is known: at the ResourceManager, in the running NodeManager, or at its next start."""
     if host["registered"]:
-        return (host["registered"]["gpus"] or 0) if host["registered"]["state"] == "RUNNING" else 0
+        return (host["registered"]["gpus"] or 0) if host["registered"]["state"] == YarnState.RUNNING else 0
     return gpus_configured(host) or 0
 
 

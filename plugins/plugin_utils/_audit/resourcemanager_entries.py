@@ -42,7 +42,7 @@ def audit_resourcemanager(host: Channel, options: Mapping[str, Any]) -> Entry:
     )
     cluster: Entry
     try:
-        cluster = {"cluster": await_cluster(host, options, manager.daemon, SHORT_WAIT_SECONDS)}
+        cluster = {"cluster": await_cluster(host, options, manager.daemon, SHORT_WAIT_SECONDS).facts()}
     except ClusterUnavailable as error:
         cluster = {"cluster": None, "cluster_error": str(error), "cluster_locked": error.locked}
     findings, ledger, safe_mode = [*resourcemanager_findings(manager)], Ledger(), None

@@ -39,7 +39,7 @@ def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> F
     if view is None and unavailable is None and options["rm_url"]:
         try:
             fetch = fetcher(run_here, Access())
-            view = read_cluster(fetch, [base_url(url) for url in options["rm_url"]], None, live_maximum=False)
+            view = read_cluster(fetch, [base_url(url) for url in options["rm_url"]], None, live_maximum=False).facts()
         except ClusterUnavailable as error:
             unavailable, locked = str(error), error.locked
     # Only for hosts that could not tell their own names.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.cluster_state import ClusterState
@@ -20,7 +20,7 @@ def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, No
         if entry.name in names
         and entry.drain
         and entry.drain.mark.owner == CONFIGURE
-        and cluster.state_of(host) not in LIVE_STATES
+        and not cluster.state_of(host).is_live
     }
 
 
@@ -28,7 +28,7 @@ def still_draining(cluster: ClusterState) -> list[str]:
     return [
         entry.name
         for host, entry in cluster.ledger.nodes.items()
-        if entry.drain and entry.drain.mark.owner == CONFIGURE and cluster.state_of(host) == "DECOMMISSIONING"
+        if entry.drain and entry.drain.mark.owner == CONFIGURE and cluster.state_of(host) is YarnState.DECOMMISSIONING
     ]
 
 

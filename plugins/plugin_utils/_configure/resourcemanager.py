@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._safe_mode.episode import RESTART, Episode
 from .._audit.rules.running import changed_settings
 from .._hadoop import java, keys, resource_types
@@ -44,7 +44,7 @@ def configure_resourcemanager(host: Channel, options: Mapping[str, Any], *, dry_
     manager = observe_resourcemanager(host, options)
     daemon = manager.daemon
     config, extended = loaded(daemon, manager.files)
-    cluster: Mapping[str, Any] | None
+    cluster: ClusterView | None
     try:
         cluster = ask_cluster(host, options, daemon, live_maximum=False)
     except ClusterUnavailable:
@@ -84,7 +84,7 @@ def configure_resourcemanager(host: Channel, options: Mapping[str, Any], *, dry_
         else:
             plan.restart, facts["knows_gpus"] = planned, True
         if plan.restart and mode.armed:
-            old_start = started_on(daemon, cluster["active"]) if cluster else None
+            old_start = started_on(daemon, cluster.active) if cluster else None
             episode = Episode(RESTART, list(mode.armed.threshold), mode.armed.timeout, "configure", old_start=old_start)
             plan.hooks, facts["under_safe_mode"] = safe_mode_hooks(options, episode, is_up=bool(cluster)), True
     return apply(host, plan, options, dry_run=dry_run)
@@ -94,7 +94,7 @@ def _wanted(
     manager: ResourceManager,
     config: Configuration,
     extended: Configuration,
-    cluster: Mapping[str, Any] | None,
+    cluster: ClusterView | None,
     options: Mapping[str, Any],
 ) -> Iterator[Wanted]:
     yield from settings.type_settings(config, [*options["resource_types"], *options["workers_types"]])
@@ -106,7 +106,7 @@ def _wanted(
         raise ConfigUnknown(message, f"Set {keys.CALCULATOR} there, and declare {keys.GPU}, by hand; then run again.")
 
     # Never lowered: a run under --limit, or while a node is down, does not see the largest one.
-    registered = [(node["total"] or {}).get(keys.GPU) or 0 for node in (cluster["nodes"] if cluster else ())]
+    registered = [node.gpus for node in (cluster.nodes if cluster else ())]
     largest = max([options["largest_node"] or 0, *registered])
     present = java.parse_setting_integer(config.get(keys.GPU_MAXIMUM) or "", 64)
     if largest and (present is None or present < largest):

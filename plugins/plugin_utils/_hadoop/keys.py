@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-GPU = "yarn.io/gpu"
+from ...module_utils._cluster import replies
+
+GPU = replies.GPU
 FPGA = "yarn.io/fpga"
 
 TYPES = "yarn.resource-types"

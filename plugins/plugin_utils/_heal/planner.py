@@ -199,7 +199,7 @@ class _Approval:
         if (
             (proposal.change.rewrite_gpu_list or proposal.change.mark_unhealthy)
             and sweep.is_running
-            and (state or "").startswith("DECOMMISSION")
+            and state.is_excluded
         ):
             return "the node is draining"
         if proposal.change.rewrite_gpu_list:
@@ -213,7 +213,7 @@ class _Approval:
             )
         if is_blocked and entry.marks.waiting and proposal.kind == "repair" and not self.draft.registered(host):
             return f"it still waits: {entry.marks.waiting}"
-        if proposal.rank == Rank.HOST_RETURN and name in self.unfenced and not (state or "").startswith("DECOMMISSION"):
+        if proposal.rank == Rank.HOST_RETURN and name in self.unfenced and not state.is_excluded:
             return "a failed GPU on it is not fenced"
         if proposal.change.drain and excluded_by_others(cluster, host):
             return "someone else has excluded it"

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._shell import excerpt
 from .._ledger.changes import NodeChange
-from .._ledger.cluster_state import SeenNode
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Fault, Streak
 from .._records.node import HEAL, Mark, timestamp
@@ -45,7 +46,7 @@ def evidence(fault: Fault) -> str:
     return excerpt("; ".join(fault.evidence.values()), 300)
 
 
-def proposals(entry: Entry, sweep: Sweep, node: SeenNode | None, by: str, now: int) -> Iterator[Proposal]:
+def proposals(entry: Entry, sweep: Sweep, node: ClusterNode | None, by: str, now: int) -> Iterator[Proposal]:
     for subject in subjects(entry, sweep):
         fault, mark = entry.memory.faults.get(subject.uuid), mark_on(entry, subject.uuid)
         if fault and subject.uuid == HOST and not (mark and (mark.owner == HEAL or entry.marks.withdrawal)):
@@ -138,7 +139,7 @@ def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep, now: int) -> Ite
         yield Proposal(Rank.GPU_RETURN, "take_in", subject.uuid, text, change, sweep.is_running, obstacle)
 
 
-def _repairs(entry: Entry, sweep: Sweep, node: SeenNode | None) -> Iterator[Proposal]:
+def _repairs(entry: Entry, sweep: Sweep, node: ClusterNode | None) -> Iterator[Proposal]:
     def repair(text: str, change: NodeChange, restarts: bool) -> Proposal:
         return Proposal(Rank.REPAIR, "repair", HOST, text, change, restarts)
 
@@ -153,5 +154,5 @@ def _repairs(entry: Entry, sweep: Sweep, node: SeenNode | None) -> Iterator[Prop
         yield repair("start the NodeManager with the GPUs that work", rewrite_gpu_list, True)
     if drain and drain.mark.owner == HEAL and drain.returning:
         yield repair("finish the return from a drain", NodeChange(HEAL, lift_drain=True), True)
-    elif drain and drain.mark.owner == HEAL and node and node.state == "RUNNING":
+    elif drain and drain.mark.owner == HEAL and node and node.state is YarnState.RUNNING:
         yield repair("drain it again: its exclusion is not in force", NodeChange(HEAL, drain=drain.mark), False)

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from ...module_utils._cluster.http import Fetch, text
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._cluster.view import ClusterUnavailable, await_active, read_cluster
 from ...module_utils._shell import excerpt
 from .._hadoop import java, keys, web_addresses
@@ -26,9 +26,9 @@ _ADDRESS_SETTINGS = ("hostname", "webapp.address", "webapp.https.address")
 
 def read_members(fetch: Fetch, urls: Sequence[str], user: str | None) -> Entry:
     """`nodes` and `resourcemanagers` by host name, and the names that were `left_out`."""
-    cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), SHORT_WAIT_SECONDS)
+    cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), SHORT_WAIT_SECONDS).facts()
     # A NodeManager that changed its port is listed twice, and the live record is the one that counts.
-    nodes = {node["host"]: node for node in sorted(cluster["nodes"], key=lambda node: node["state"] in LIVE_STATES)}
+    nodes = {node["host"]: node for node in sorted(cluster["nodes"], key=lambda node: YarnState(node["state"]).is_live)}
     managers = _managers(fetch, cluster, user)
     left_out = {name for name in (*nodes, *managers) if not _HOST_NAME.fullmatch(name)}
     if not nodes.keys() - left_out:

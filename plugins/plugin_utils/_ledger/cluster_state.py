@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._safe_mode.threshold import Need
 from .._hadoop import exclude_file
 from .._output.results import Refusal
@@ -63,9 +64,9 @@ class ClusterState:
         return merged(self.managers[name].ledger for name in self.active_first)
 
     @cached_property
-    def nodes(self) -> dict[str, SeenNode]:
+    def nodes(self) -> dict[str, ClusterNode]:
         """A host that is listed twice counts by its live record."""
-        return {node.host: node for node in sorted(self.active.nodes or (), key=lambda node: node.state in LIVE_STATES)}
+        return {node.host: node for node in sorted(self.active.nodes or (), key=lambda node: node.state.is_live)}
 
     @cached_property
     def excluded_by_us(self) -> set[str]:
@@ -78,17 +79,8 @@ class ClusterState:
             for host in exclude_file.our_hosts(file.path, file.content.encode("latin-1"))
         }
 
-    def state_of(self, host: str) -> str | None:
-        return self.nodes[host].state if host in self.nodes else None
-
-
-@dataclass(frozen=True)
-class SeenNode:
-    host: str
-    state: str
-    gpus: int = 0
-    # Only where safe mode is armed.
-    total: dict[str, int] = field(default_factory=dict)
+    def state_of(self, host: str) -> YarnState:
+        return self.nodes[host].state if host in self.nodes else YarnState.UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -113,7 +105,7 @@ class ResourceManagerView:
     ledger: Ledger
     exclude: ExcludeFile
     # None if no ResourceManager answers; `trouble` then says why.
-    nodes: tuple[SeenNode, ...] | None = None
+    nodes: tuple[ClusterNode, ...] | None = None
     trouble: str | None = None
     # How many ResourceManagers its files name.
     peers: int = 1

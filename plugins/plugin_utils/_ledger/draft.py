@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._safe_mode.threshold import progress
 from .._hadoop import keys
 from .._output.results import Refusal
@@ -118,7 +118,7 @@ class LedgerDraft:
         return host
 
     def _is_back(self, host: str) -> bool:
-        return host not in self.cluster.excluded_by_us and self.cluster.state_of(host) in ("RUNNING", "UNHEALTHY")
+        return host not in self.cluster.excluded_by_us and self.cluster.state_of(host).is_admitted
 
     def _without_claim(self, host: str, entry: Entry, run_id: str) -> Entry:
         claims = {other: claim for other, claim in entry.claims.items() if other != run_id}
@@ -170,7 +170,7 @@ class LedgerDraft:
         """The last three are for a drain."""
         entry = replace(self.entries.get(host) or Entry(), name=name)
         if change.drain:
-            new = Drain(change.drain, deadline, weight, overrides or {}, self.cluster.state_of(host) in LIVE_STATES)
+            new = Drain(change.drain, deadline, weight, overrides or {}, self.cluster.state_of(host).is_live)
             entry = self._drained(name, host, entry, change, new)
         elif change.fence or change.takes_node:
             entry = self._with_claim(entry, change, None)
@@ -184,7 +184,7 @@ class LedgerDraft:
     def _drained(self, name: str, host: str, entry: Entry, change: NodeChange, new: Drain) -> Entry:
         old = entry.drain
         if excluded_by_others(self.cluster, host) and host not in self.cluster.excluded_by_us:
-            if self.cluster.state_of(host) in ("RUNNING", "UNHEALTHY"):
+            if self.cluster.state_of(host).is_admitted:
                 raise Refusal(
                     f"someone else has put {name} in the exclude file without applying that, so it is not draining. "
                     "Remove that entry, or run yarn rmadmin -refreshNodes -g -1 -server"
@@ -251,7 +251,7 @@ class LedgerDraft:
         return Ledger(sequence, nodes, old.heal if self.switch == old.heal else replace(self.switch, sequence=sequence))
 
     def registered(self, host: str) -> int:
-        return self.cluster.nodes[host].gpus if self.cluster.state_of(host) == "RUNNING" else 0
+        return self.cluster.nodes[host].gpus if self.cluster.state_of(host) is YarnState.RUNNING else 0
 
     def _left_on(self, host: str, entry: Entry | None) -> int:
         """The GPUs on offer once every claim is carried out."""
@@ -285,15 +285,15 @@ class LedgerDraft:
         for host, node in self.cluster.nodes.items():
             entry = entries.get(host) or Entry()
             leaves = entry.drain or entry.marks.unhealthy or any(each.marks_unhealthy for each in entry.claims.values())
-            if node.state == "RUNNING" and not leaves:
+            if node.state is YarnState.RUNNING and not leaves:
                 working = len(set(entry.gpus) - gpus_out(entry) - set(entry.dead)) if entry.gpus else node.gpus
-                sizes[host] = node.total | {keys.GPU: min(node.gpus, working)}
+                sizes[host] = {**node.total, keys.GPU: min(node.gpus, working)}
         return sizes
 
     def _largest_request(self) -> Iterator[tuple[str, str]]:
         if not self.approved:
             return
-        before = max((node.gpus for node in self.cluster.nodes.values() if node.state == "RUNNING"), default=0)
+        before = max((node.gpus for node in self.cluster.nodes.values() if node.state is YarnState.RUNNING), default=0)
         if (
             after := max((self._left_on(host, self.entries.get(host)) for host in self.cluster.nodes), default=0)
         ) < before:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._shell import excerpt
 from .._hadoop import exclude_file
 from .._hadoop.files import ConfigError
@@ -55,9 +55,9 @@ def plan_exclusions(
         if name == cluster.active_first[0]:
             _refuse_side_effects(cluster, file, hosts, {*add, *remove})
             expected = {host: is_excluded(file, hosts, host) for host in (*add, *remove)}
-            if not (differs or remove or any(cluster.state_of(host) in ("RUNNING", "UNHEALTHY") for host in add)):
+            if not (differs or remove or any(cluster.state_of(host).is_admitted for host in add)):
                 expected = {}
-        live = tuple(host for host in add if cluster.state_of(host) in LIVE_STATES)
+        live = tuple(host for host in add if cluster.state_of(host).is_live)
         text = content.decode("latin-1") if differs else None
         first, last = cluster.active_first[0], cluster.active_first[-1]
         writes[name] = ResourceManagerWrite(
@@ -69,12 +69,12 @@ def plan_exclusions(
 def _refuse_side_effects(cluster: ClusterState, file: ExcludeFile, hosts: Collection[str], meant: set[str]) -> None:
     effects = []
     for host, node in cluster.nodes.items():
-        if node.state not in LIVE_STATES or host in meant:
+        if not node.state.is_live or host in meant:
             continue
         drain = cluster.ledger.nodes[host].drain if host in cluster.ledger.nodes else None
         goes_out = is_excluded(file, hosts, host)
         # What another run of ours began is ours to finish.
-        if goes_out != (node.state == "DECOMMISSIONING") and not (drain and drain.returning != goes_out):
+        if goes_out != (node.state is YarnState.DECOMMISSIONING) and not (drain and drain.returning != goes_out):
             effects.append(f"{'exclude' if goes_out else 'readmit'} {host}")
     if effects:
         raise Refusal(

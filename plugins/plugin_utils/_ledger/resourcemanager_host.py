@@ -9,7 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._cluster import http
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._safe_mode.threshold import needed
 from ...module_utils._shell import excerpt
@@ -25,7 +26,7 @@ from .._observe.safe_mode_state import read_safe_mode
 from .._output.results import Result
 from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files
 from .._transaction.transaction import FileChange, Hooks, Phase
-from .cluster_state import ExcludeFile, ResourceManagerView, ResourceManagerWrite, SeenNode
+from .cluster_state import ExcludeFile, ResourceManagerView, ResourceManagerWrite
 from .store import LedgerStore, read_ledger
 
 
@@ -49,7 +50,7 @@ def _view(host: Channel, options: Mapping[str, Any]) -> ResourceManagerView:
     threshold = mode.armed.threshold if mode.armed else ()
     nodes, trouble = None, None
     try:
-        nodes = _nodes(await_cluster(host, options, daemon), with_totals=bool(threshold))
+        nodes = tuple(await_cluster(host, options, daemon).nodes)
     except ClusterUnavailable as error:
         trouble = str(error)
     return ResourceManagerView(
@@ -66,16 +67,8 @@ def _view(host: Channel, options: Mapping[str, Any]) -> ResourceManagerView:
     )
 
 
-def _nodes(cluster: Mapping[str, Any], *, with_totals: bool = False) -> tuple[SeenNode, ...]:
-    totals = ({name: amount or 0 for name, amount in (node["total"] or {}).items()} for node in cluster["nodes"])
-    return tuple(
-        SeenNode(node["host"], node["state"], total.get(keys.GPU, 0), total if with_totals else {})
-        for node, total in zip(cluster["nodes"], totals, strict=True)
-    )
-
-
 def _exclude_file(
-    daemon: Daemon, config: Configuration, options: Mapping[str, Any], nodes: tuple[SeenNode, ...]
+    daemon: Daemon, config: Configuration, options: Mapping[str, Any], nodes: tuple[ClusterNode, ...]
 ) -> ExcludeFile:
     # A relative name is opened from the daemon's working directory.
     path, include_path = (
@@ -107,7 +100,7 @@ def _exclude_file(
     if not manages_files(daemon, options):
         obstacle = f"{daemon.managed_by or 'another tool'} owns the exclude file. Decommission the node there"
     by_address = any(ADDRESS.fullmatch(name) for name in (*listed.hosts, *included))
-    addresses = addresses_of(daemon, [node.host for node in nodes if node.state in LIVE_STATES]) if by_address else {}
+    addresses = addresses_of(daemon, [node.host for node in nodes if node.state.is_live]) if by_address else {}
     return ExcludeFile(path, text, obstacle, tuple(sorted(included)), addresses)
 
 
@@ -140,15 +133,19 @@ def _exclude(host: Channel, options: Mapping[str, Any], write: ResourceManagerWr
         return write.was_active if state is None else state == "ACTIVE"
 
     def unregistered() -> list[str]:
-        nodes = _nodes(await_cluster(host, options, daemon))
-        present = {node.host for node in nodes if node.state in (*LIVE_STATES, "DECOMMISSIONED")}
+        nodes = await_cluster(host, options, daemon).nodes
+        present = {node.host for node in nodes if node.state.is_live or node.state.is_excluded}
         return sorted(set(write.live) - present) if is_active() else []
 
-    def astray() -> list[SeenNode]:
-        nodes = _nodes(await_cluster(host, options, daemon))
-        wrong = {True: ("RUNNING", "UNHEALTHY"), False: ("DECOMMISSIONING",), None: ()}
-        found_wrong = [node for node in nodes if node.state in wrong[write.expect_out.get(node.host)]]
-        return found_wrong if write.is_last or is_active() else []
+    def in_wrong_state() -> list[ClusterNode]:
+        nodes = await_cluster(host, options, daemon).nodes
+        staying = [node for node in nodes if node.state.is_admitted and write.expect_out.get(node.host) is True]
+        leaving = [
+            node
+            for node in nodes
+            if node.state is YarnState.DECOMMISSIONING and write.expect_out.get(node.host) is False
+        ]
+        return [*staying, *leaving] if write.is_last or is_active() else []
 
     # After a failover, a node that is excluded before it has registered again is shut down with its work.
     if write.expect_out and (absent := _watch(unregistered, 2 * FAILOVER_SECONDS)):
@@ -163,7 +160,11 @@ def _exclude(host: Channel, options: Mapping[str, Any], write: ResourceManagerWr
         # A finite timeout would apply to every other drain too.
         plan.hooks = Hooks(while_stopped="yarn rmadmin -refreshNodes -g -1 -server")
     result = apply(host, plan, options, dry_run=dry_run)
-    if write.expect_out and not (dry_run or result.get("failed")) and (left := _watch(astray, FAILOVER_SECONDS)):
+    if (
+        write.expect_out
+        and not (dry_run or result.get("failed"))
+        and (left := _watch(in_wrong_state, FAILOVER_SECONDS))
+    ):
         told = excerpt(", ".join(f"{node.host} as {node.state}" for node in left))
         fix = f"Check that {keys.EXCLUDE_PATH} is in yarn-site.xml itself, and run again."
         return result | {"failed": True, "msg": f"After the refresh the ResourceManager still has {told}. {fix}"}

@@ -42,7 +42,7 @@ end_container() {
 
 gpus_in() { awk 'NF { count += NF - 1 } END { print count + 0 }'; }
 
-allocated() { record=$(rm_get "nodes/$node_id") && amount usedResource yarn.io/gpu; }
+allocated() { read_node "$node_id" && node_amount usedResource yarn.io/gpu; }
 
 # await_launches HIERARCHY SAVED LISTED: a stop is gentlest when every allocated GPU has its process.
 await_launches() {

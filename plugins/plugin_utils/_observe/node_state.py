@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ...module_utils._cluster.replies import LIVE_STATES
-from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
+from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._gpu.facts import reasons
 from ...module_utils._gpu.health import judge, policy_from
 from ...module_utils._gpu.model import FAILED, HostHealth
@@ -37,7 +38,7 @@ class NodeState:
     config: Configuration
     extended: Configuration
     # The reason instead, if no ResourceManager answers.
-    cluster: Mapping[str, Any] | str
+    cluster: ClusterView | str
     # The overrides noted by a restart that did not finish; None if there was none.
     interrupted: Mapping[str, int] | None
     record: Record | None
@@ -47,15 +48,13 @@ class NodeState:
         return self.record.marks if self.record else NO_MARKS
 
     @cached_property
-    def at_rm(self) -> Mapping[str, Any] | None:
-        nodes = [] if isinstance(self.cluster, str) else self.cluster["nodes"]
+    def at_rm(self) -> ClusterNode | None:
+        nodes = [] if isinstance(self.cluster, str) else self.cluster.nodes
         if self.worker.running and self.worker.running.node_id:
-            return next((at_rm for at_rm in nodes if at_rm["id"] == self.worker.running.node_id), None)
+            return next((at_rm for at_rm in nodes if at_rm.id == self.worker.running.node_id), None)
         names = {self.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0], *self.worker.daemon.host_names}
-        own = [at_rm for at_rm in nodes if at_rm["host"] in names]
-        return max(
-            own, key=lambda at_rm: (at_rm["state"] in LIVE_STATES, at_rm["state"] == "DECOMMISSIONED"), default=None
-        )
+        own = [at_rm for at_rm in nodes if at_rm.host in names]
+        return max(own, key=lambda at_rm: (at_rm.state.is_live, at_rm.state is YarnState.DECOMMISSIONED), default=None)
 
     @property
     def in_force(self) -> Configuration:
@@ -79,7 +78,8 @@ class NodeState:
     def total(self) -> Mapping[str, int]:
         """What the ResourceManager has for the running daemon. A draining node's total is only what is in use."""
         at_rm = self.at_rm
-        return at_rm["total"] or {} if at_rm and at_rm["state"] != "DECOMMISSIONING" and self.worker.running else {}
+        is_whole = at_rm and at_rm.state.is_live and at_rm.state is not YarnState.DECOMMISSIONING
+        return at_rm.total if at_rm and is_whole and self.worker.running else {}
 
     @property
     def gpus_in_force(self) -> int:
@@ -114,7 +114,7 @@ def observe_node(host: Channel, options: Mapping[str, Any]) -> NodeState:
     policy_from(options)
     worker = observe_worker(host, options, with_gpus=True)
     loaded(worker.daemon, worker.files)
-    cluster: Mapping[str, Any] | str
+    cluster: ClusterView | str
     try:
         cluster = await_cluster(host, options, worker.daemon)
     except ClusterUnavailable as error:
@@ -122,7 +122,7 @@ def observe_node(host: Channel, options: Mapping[str, Any]) -> NodeState:
     return node_state_of(worker, options, cluster)
 
 
-def node_state_of(worker: Worker, options: Mapping[str, Any], cluster: Mapping[str, Any] | str) -> NodeState:
+def node_state_of(worker: Worker, options: Mapping[str, Any], cluster: ClusterView | str) -> NodeState:
     config, extended = loaded(worker.daemon, worker.files)
     assert worker.gpus is not None
     path = intent_path(options["state_dir"], worker.daemon)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._cluster.http import number, text
-from ...module_utils._cluster.view import ClusterUnavailable, await_active, base_url, read_cluster
+from ...module_utils._cluster.view import ClusterUnavailable, ClusterView, await_active, base_url, read_cluster
 from ...module_utils._safe_mode import episode
 from .._hadoop import keys, web_addresses
 from .._hadoop.configuration import Configuration
@@ -107,14 +107,12 @@ def _in_force(daemon: Daemon, config: Configuration) -> Mapping[str, str | None]
 
 def await_cluster(
     host: Channel, options: Mapping[str, Any], daemon: Daemon, seconds: int = FAILOVER_SECONDS
-) -> dict[str, Any]:
+) -> ClusterView:
     """Without the live maximum, which would use up an application id."""
     return await_active(lambda: ask_cluster(host, options, daemon, live_maximum=False), seconds)
 
 
-def ask_cluster(
-    host: Channel, options: Mapping[str, Any], daemon: Daemon | None, *, live_maximum: bool
-) -> dict[str, Any]:
+def ask_cluster(host: Channel, options: Mapping[str, Any], daemon: Daemon | None, *, live_maximum: bool) -> ClusterView:
     """From this host, at `rm_url` or at the addresses in its files."""
     urls = [base_url(address) for address in options["rm_url"] or ()]
     if urls and daemon is None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._gpu.model import HostHealth
 from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration
@@ -24,9 +24,9 @@ class Hazards:
     absolute: tuple[str, ...]
 
 
-def is_busy(worker: Worker, at_rm: Mapping[str, Any] | None) -> bool:
+def is_busy(worker: Worker, at_rm: ClusterNode | None) -> bool:
     running = worker.running
-    has_containers = bool(at_rm and at_rm["total"] and at_rm["containers"])
+    has_containers = bool(at_rm and at_rm.state.is_live and at_rm.containers)
     if running is None:
         # Only where its cgroups could be seen does their being empty prove anything.
         return bool(worker.orphans) or (has_containers and worker.evidence.open_to_all is None)

@@ -8,7 +8,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ...module_utils._cluster import replies
 from ...module_utils._cluster.http import entries, number, text
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._safe_mode import episode as files
 from ...module_utils._safe_mode import hold, loan
 from ...module_utils._safe_mode.episode import Episode
@@ -150,8 +153,8 @@ def read_safe_mode(daemon: Daemon, config: Configuration, state_dir: str) -> Saf
     )
 
 
-def read_nodes(daemon: Daemon, active_url: str) -> list[loan.Node]:
-    return loan.read_nodes(ask(daemon, f"{active_url}/ws/v1/cluster/nodes"))
+def read_nodes(daemon: Daemon, active_url: str) -> list[ClusterNode]:
+    return replies.read_nodes(ask(daemon, f"{active_url}/ws/v1/cluster/nodes"))
 
 
 def status(
@@ -169,7 +172,9 @@ def status(
     )
     running = loan.running_sizes(nodes, [*mode.loans, *of_peer])
     sizes = mode.fleet.sizes | {
-        node.host: None for node in nodes if node.host not in mode.fleet.nodes and node.state != "DECOMMISSIONED"
+        node.host: None
+        for node in nodes
+        if node.host not in mode.fleet.nodes and node.state is not YarnState.DECOMMISSIONED
     }
     names = {host: mode.fleet.nodes.get(host, KnownNode(None, None)).name or host for host in sizes}
     parts = progress(threshold, running, sizes) if is_measured else []

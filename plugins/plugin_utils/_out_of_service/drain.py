@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...module_utils._cluster.http import entries, text
+from ...module_utils._cluster.node_state import YarnState
 from .._observe.channel import Channel
 from .._observe.node_state import observe_node
 from .._observe.resourcemanager import ask, await_cluster
@@ -27,7 +28,7 @@ def end_drain(host: Channel, options: Mapping[str, Any], tell: Callable[[str], N
     node = observe_node(host, options)
     daemon, at_rm = node.worker.daemon, node.at_rm
     plan, told = HostPlan(daemon), ""
-    while at_rm and at_rm["state"] == "DECOMMISSIONING" and node.worker.running:
+    while at_rm and at_rm.state is YarnState.DECOMMISSIONING and node.worker.running:
         variables = node_variables(node, node.config, {}, 0)
         reply = ask(daemon, f"{variables['old_url']}/ws/v1/node/apps")
         live = [app for app in entries(reply, "apps", "app") if text(app, "state") != "FINISHED"]
@@ -36,16 +37,12 @@ def end_drain(host: Channel, options: Mapping[str, Any], tell: Callable[[str], N
             plan.acts, plan.variables = True, variables | {"stop_command": stop, "start_command": start}
             plan.hooks = Hooks(check_before_stop="drains_for_nothing", while_stopped="register_again")
             break
-        if (
-            progress := f"draining: {at_rm['containers']} containers, of {len(live)} applications that ran here"
-        ) != told:
+        if (progress := f"draining: {at_rm.containers} containers, of {len(live)} applications that ran here") != told:
             tell(told := progress)
         if dry_run or time.time() >= (options["until"] or 0):
             break
         time.sleep(_PAUSE_SECONDS)
-        at_rm = next(
-            (each for each in await_cluster(host, options, daemon)["nodes"] if each["id"] == at_rm["id"]), None
-        )
+        at_rm = next((each for each in await_cluster(host, options, daemon).nodes if each.id == at_rm.id), None)
         if at_rm is None:
             plan.warnings.append("a failover or restart of the ResourceManager has ended the drain, and the work on it")
     # Postponed, it has ended by itself.

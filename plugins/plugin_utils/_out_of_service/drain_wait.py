@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._shell import excerpt
 from .._observe.channel import Channel
 from .._observe.daemon import RESOURCEMANAGER, find_daemon
@@ -18,8 +19,8 @@ def await_drains(
     """The containers on each of those hosts that is still draining when the time is up."""
     daemon, told = find_daemon(host, RESOURCEMANAGER, options), dict[str, int]()
     while True:
-        nodes = [node for node in await_cluster(host, options, daemon)["nodes"] if node["host"] in hosts]
-        draining = {node["host"]: node["containers"] or 0 for node in nodes if node["state"] == "DECOMMISSIONING"}
+        nodes = [node for node in await_cluster(host, options, daemon).nodes if node.host in hosts]
+        draining = {node.host: node.containers or 0 for node in nodes if node.state is YarnState.DECOMMISSIONING}
         if draining and draining != told:
             told = draining
             tell(excerpt("Draining: " + ", ".join(f"{name} (containers: {n})" for name, n in draining.items()), 400))

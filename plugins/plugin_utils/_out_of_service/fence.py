@@ -129,7 +129,7 @@ def _keep_indexes_and_limit(planner: ChangePlanner, gpus: GpuChoice) -> None:
 def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> tuple[str, str | None]:
     """The command for the transaction's look, and the reason if the list cannot change now."""
     node, running, at_rm = planner.node, planner.worker.running, planner.node.at_rm
-    used = (at_rm["used"] or {}).get(keys.GPU) or 0 if at_rm and running else 0
+    used = at_rm.used.get(keys.GPU, 0) if at_rm and running else 0
     in_use, kept = node.devices_in_use, {device.minor for device in gpus.devices}
     # A daemon that could not start had no list, and every GPU is denied to those who do not hold it.
     listed = {each.gpu.minor for each in node.health.gpus if each.gpu.minor is not None}

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...module_utils._cluster.replies import LIVE_STATES
 from ...module_utils._shell import excerpt
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, NodeReport
@@ -83,7 +82,7 @@ def forget_nodes(draft: LedgerDraft, names: Sequence[str]) -> None:
                 f"the ledger has no node {name}. It has: {excerpt(', '.join(sorted(known.values())), 600) or 'none'}"
             )
         for host in hosts:
-            if draft.cluster.state_of(host) in LIVE_STATES:
+            if draft.cluster.state_of(host).is_live:
                 raise Refusal(f"{name} is {draft.cluster.state_of(host)} at the ResourceManager; drain it first")
             draft.is_deliberate = True
             draft.put(host, Entry(was=known[host]))

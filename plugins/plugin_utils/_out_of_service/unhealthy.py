@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ...module_utils._cluster.node_state import YarnState
 from .._hadoop import services
 from .._hadoop.files import Absence, ConfigError
 from .._records.node import HEAL
@@ -38,7 +39,7 @@ def plan_unhealthy_mark(planner: ChangePlanner, plan: HostPlan) -> None:
     # Heal marks a node only where the user has chosen that by name.
     is_gentle = (
         not (planner.options["allow_killing_containers"] or planner.change.owner == HEAL)
-        and at_rm["state"] != "UNHEALTHY"
+        and at_rm.state is not YarnState.UNHEALTHY
     )
     if changes and is_gentle and node.is_busy:
         raise ConfigError(

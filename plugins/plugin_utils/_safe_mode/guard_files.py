@@ -22,8 +22,8 @@ _SOURCES = (
     "_shell.py",
     "_xml_edit.py",
     "_xml_encoding.py",
-    "_cluster/access.py",
-    "_cluster/http.py",
+    "_options.py",
+    "_cluster/*.py",
     "_safe_mode/*.py",
 )
 _MAIN = "import sys\nfrom gpufleet._safe_mode.main import main\nsys.exit(main(sys.argv[1:]))\n"

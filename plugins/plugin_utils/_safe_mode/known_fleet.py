@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._safe_mode import loan
 from .._ledger.changes import NodeReport
 from .._observe.safe_mode_state import KnownFleet, KnownNode
@@ -12,7 +14,7 @@ from .._records.ledger import Ledger
 
 def known_fleet(
     stored: KnownFleet,
-    nodes: Sequence[loan.Node],
+    nodes: Sequence[ClusterNode],
     loans: Sequence[loan.Loan],
     ledger: Ledger,
     # The inventory's workers: each one's address, and the reports of those that had to be asked.
@@ -23,10 +25,10 @@ def known_fleet(
     sizes = {host: node.size for host, node in stored.nodes.items() if node.size is not None}
     names = {host: node.name for host, node in stored.nodes.items() if node.name and node.size is not None}
     names |= {host: entry.name for host, entry in ledger.nodes.items() if entry.name}
-    for node in sorted(nodes, key=lambda node: node.state in loan.RESIZABLE):
+    for node in sorted(nodes, key=lambda node: node.state.is_admitted):
         # Away from the cluster its total is stale, and may have a loan in it.
-        if node.state in loan.RESIZABLE or (
-            node.host not in sizes and node.state != "DECOMMISSIONING" and any(node.total.values())
+        if node.state.is_admitted or (
+            node.host not in sizes and node.state is not YarnState.DECOMMISSIONING and any(node.total.values())
         ):
             sizes[node.host] = loan.true_size(node, loans)
     listed = {*sizes, *(node.host for node in nodes)}
@@ -41,8 +43,8 @@ def known_fleet(
     for name, address in workers.items():
         if name not in named:
             names[spellings.get(name.lower()) or (address if address in listed else name)] = name
-    gone = {node.host for node in nodes if node.state.startswith("DECOMMISSION")} - {
-        node.host for node in nodes if node.state in loan.RESIZABLE
+    gone = {node.host for node in nodes if node.state.is_excluded} - {
+        node.host for node in nodes if node.state.is_admitted
     }
     gone |= {host for host, entry in ledger.nodes.items() if entry.was and not entry.name}
     return KnownFleet({host: KnownNode(names.get(host), sizes.get(host)) for host in sorted({*sizes, *names} - gone)})

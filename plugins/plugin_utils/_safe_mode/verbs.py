@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ...module_utils._cluster.http import ANY_LIVE_APP, entries
-from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._options import OptionError
 from ...module_utils._safe_mode import episode as files
 from ...module_utils._safe_mode import hold
@@ -64,13 +64,13 @@ class SafeModeHost:
         self.mode = read_safe_mode(daemon, self.config, options["state_dir"])
         self.scheduler, self.file = scheduler_of(daemon, self.config)
         self.own_id, self.own_url = identity(daemon, self.config)
-        self.cluster: Mapping[str, Any] | None = None
+        self.cluster: ClusterView | None = None
         with suppress(ClusterUnavailable):
             self.cluster = await_cluster(
                 host, options, daemon, 0 if options["safe_mode"] == "wait" else SHORT_WAIT_SECONDS
             )
         self.state = ha_state(daemon, self.own_url)
-        self.active_url: str | None = self.cluster["active"] if self.cluster else None
+        self.active_url: str | None = self.cluster.active if self.cluster else None
         given = options["safe_mode_threshold"]
         self.asked = None if given is None else parse_threshold(given, resource_types.declared_types(self.config))
 

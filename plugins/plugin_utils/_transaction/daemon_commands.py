@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ...module_utils._cluster.view import ClusterView
 from .._hadoop import keys
 from .._hadoop.files import ConfigUnknown
 from .._observe.daemon import Daemon
@@ -26,17 +27,14 @@ def commands(daemon: Daemon, options: Mapping[str, Any]) -> tuple[str, str]:
     return stop or f"systemctl stop {unit}", start or f"systemctl reset-failed {unit}; systemctl start {unit}"
 
 
-def rm_variables(daemon: Daemon, cluster: Mapping[str, Any] | None) -> dict[str, str]:
-    urls = [manager["url"] for manager in cluster["resourcemanagers"]] if cluster else []
+def rm_variables(daemon: Daemon, cluster: ClusterView | None) -> dict[str, str]:
+    """Give what a transaction's `rm_get` needs to ask the ResourceManagers."""
     return {
-        "rm_urls": " ".join(urls),
+        "rm_urls": " ".join(manager.url for manager in cluster.resourcemanagers) if cluster else "",
         "rm_query": f"?user.name={daemon.user.account.name}" if daemon.user.account else "",
     }
 
 
-def knows_gpus(cluster: Mapping[str, Any]) -> bool:
-    amounts = [
-        *(queue["maximum_allocation"] for queue in cluster["queues"]),
-        *(node["total"] for node in cluster["nodes"]),
-    ]
-    return any(keys.GPU in (resources or {}) for resources in amounts)
+def knows_gpus(cluster: ClusterView) -> bool:
+    in_queues = any(keys.GPU in (queue.maximum_allocation or {}) for queue in cluster.queues)
+    return in_queues or any(keys.GPU in node.total for node in cluster.nodes if node.state.is_live)

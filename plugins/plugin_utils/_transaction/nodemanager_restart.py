@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._cluster.replies import LIVE_STATES
+from ...module_utils._cluster.node_state import YarnState
 from .._hadoop import keys, resource_types, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigUnknown
@@ -74,7 +74,7 @@ def plan_restart(
         "unit": daemon.unit["Id"] if daemon.unit and not options["nm_stop_command"] else "",
         "needs_idle": bool(hazards.absolute or lethal),
         "keeps_containers": not hazards.lethal and not options["allow_killing_containers"],
-        "was_healthy": bool(worker.running and at_rm and at_rm["state"] == "RUNNING"),
+        "was_healthy": bool(worker.running and at_rm and at_rm.state is YarnState.RUNNING),
         "has_override": has_override,
     }
     return Restart(stop, start_command, variables, {"overrides": overrides})
@@ -86,7 +86,7 @@ def node_variables(node: NodeState, after: Configuration, overrides: Mapping[str
     overrides = _within(overrides, gpus)
     return {
         **rm_variables(node.worker.daemon, None if isinstance(node.cluster, str) else node.cluster),
-        "node_id": at_rm["id"] if at_rm else "",
+        "node_id": at_rm.id if at_rm else "",
         "old_url": _url(node, node.config),
         "new_url": _url(node, after),
         "resource_names": " ".join(name for name in names if name in (*node.total, *names[:2], keys.GPU, *overrides)),
@@ -107,13 +107,13 @@ def obstacle(node: NodeState, options: Mapping[str, Any], gpus: int, *, readmitt
     running, at_rm, cluster = node.worker.running, node.at_rm, node.cluster
     if isinstance(cluster, str):
         return Wait(cluster)
-    if at_rm and at_rm["state"].startswith("DECOMMISSION") and not (readmitted and running is None):
-        return Wait(f"the node is {at_rm['state']}", is_passing=readmitted)
+    if at_rm and at_rm.state.is_excluded and not (readmitted and running is None):
+        return Wait(f"the node is {at_rm.state}", is_passing=readmitted)
     if gpus and not (knows_gpus(cluster) or options.get("rm_knows_gpus")):
         return Wait(f"the running ResourceManager does not know {keys.GPU} yet")
     if running and running.trouble:
         return Wait(f"the running NodeManager {running.trouble}", is_passing=True)
-    if running and (at_rm is None or at_rm["state"] not in LIVE_STATES):
+    if running and (at_rm is None or not at_rm.state.is_live):
         return Wait("the running NodeManager is not registered at the ResourceManager", is_passing=True)
     return None
 

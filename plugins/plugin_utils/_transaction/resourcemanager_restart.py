@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._cluster.http import ANY_LIVE_APP, entries
+from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.view import ClusterView
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration, differing
 from .._observe.daemon import intent_path, loaded
@@ -26,7 +28,7 @@ def read_intent(manager: ResourceManager, options: Mapping[str, Any]) -> dict[st
 
 def plan_rm_restart(
     manager: ResourceManager,
-    cluster: Mapping[str, Any] | None,
+    cluster: ClusterView | None,
     after: Configuration,
     options: Mapping[str, Any],
     *,
@@ -42,11 +44,12 @@ def plan_rm_restart(
     manual = config.boolean(keys.RM_HA, False) and not config.boolean(keys.RM_AUTOMATIC_FAILOVER, True)
     was_active = ha_state(daemon, own_url) == "ACTIVE" or bool(intent and intent.get("was_active") and cluster is None)
     variables = {
-        **rm_variables(daemon, cluster or {"resourcemanagers": [{"url": own_url}]}),
+        **rm_variables(daemon, cluster),
+        **({} if cluster else {"rm_urls": own_url}),
         "own_url": own_url,
         "activate_as": own_id if manual and was_active else "",
         "needs_idle": not preserves_work,
-        "expected_nodes": sum(node["state"] == "RUNNING" for node in cluster["nodes"])
+        "expected_nodes": sum(node.state is YarnState.RUNNING for node in cluster.nodes)
         if cluster and awaits_nodes
         else 0,
     }
@@ -67,16 +70,16 @@ def _preserves_work(manager: ResourceManager, before: Configuration, after: Conf
     return recovers and same and not moves and not values.get(keys.RM_STORE, "").endswith(_FORGETFUL_STORES)
 
 
-def _obstacle(manager: ResourceManager, cluster: Mapping[str, Any] | None, preserves_work: bool) -> str | None:
+def _obstacle(manager: ResourceManager, cluster: ClusterView | None, preserves_work: bool) -> str | None:
     if cluster is None:
         return "no ResourceManager is active, so what a restart would lose is unknown"
-    if draining := [node["host"] for node in cluster["nodes"] if node["state"] == "DECOMMISSIONING"]:
+    if draining := [node.host for node in cluster.nodes if node.state is YarnState.DECOMMISSIONING]:
         return (
             f"a restart would end the drain of {', '.join(draining[:5])} and kill its work; run again when that is over"
         )
     if preserves_work:
         return None
-    live = ask(manager.daemon, f"{cluster['active']}/ws/v1/cluster/apps", **ANY_LIVE_APP)
+    live = ask(manager.daemon, f"{cluster.active}/ws/v1/cluster/apps", **ANY_LIVE_APP)
     if live is None or entries(live, "apps", "app"):
         return "a restart would kill the applications, without work-preserving recovery; run again when none runs"
     return None

@@ -8,31 +8,12 @@ nm_get() {
 
 rm_record() {
     info=$(nm_get info)
-    node_id=$(printf %s "$info" | json_value id) && [ -n "$node_id" ] && record=$(rm_get "nodes/$node_id")
+    node_id=$(printf %s "$info" | json_value id) && [ -n "$node_id" ] && read_node "$node_id"
 }
 
-# resource FIELD NAME: that one in the record's usedResource or totalResource.
-resource() {
-    printf %s "$record" | sed -n "s/.*\"$1\"//p" | sed 's/"[a-z]*Resource":.*//' | tr '{' '\n' | grep -F "\"name\":\"$2\""
-}
+registered() { node_amount totalResource "$1"; }
 
-amount() { resource "$@" | json_value value | grep . || echo 0; }
-
-registered() { amount totalResource "$1"; }
-
-# resize: the node's present total, with the overrides on top. Hadoop wants every resource each time.
-resize() {
-    wanted='' differs=${1:-false}
-    for name in $resource_names; do
-        amount=$(registered "$name")
-        for override in $overrides; do
-            [ "${override%=*}" != "$name" ] || [ "${override#*=}" = "$amount" ] || amount=${override#*=} differs=true
-        done
-        # Without its unit, rmadmin would round 500 of a type in G down to 0.
-        wanted=$wanted,$name=$amount$(resource totalResource "$name" | json_value units)
-    done
-    ! "$differs" || yarn rmadmin -updateNodeResource "$node_id" "${wanted#,}"
-}
+resize() { resize_node "$node_id" "$resource_names" "$overrides" "${1:-false}"; }
 
 may_stop() {
     [ -n "$old_pid" ] || return 0
@@ -47,7 +28,7 @@ may_stop() {
 }
 
 is_idle() {
-    rm_record && [ "$(printf %s "$record" | json_value numContainers)" = 0 ] && containers=$(nm_get containers) &&
+    rm_record && [ "$(node_value numContainers)" = 0 ] && containers=$(nm_get containers) &&
         ! printf %s "$containers" | grep -qE '"state":"(NEW|LOCALIZING|SCHEDULED|RUNNING|PAUSED)"' && return
     echo "a container arrived at the last moment"
     return 1
@@ -57,8 +38,8 @@ is_idle() {
 # daemon's health report. That is known by its time, which is only held against itself, since a clock can step.
 is_up() {
     rm_record || return
-    case $(printf %s "$record" | json_value state) in RUNNING | UNHEALTHY | DECOMMISSIONING) ;; *) return 1 ;; esac
-    [ "$(printf %s "$record" | json_value lastHealthUpdate)" = "$(printf %s "$info" | json_value lastNodeUpdateTime)" ]
+    case $(node_value state) in RUNNING | UNHEALTHY | DECOMMISSIONING) ;; *) return 1 ;; esac
+    [ "$(node_value lastHealthUpdate)" = "$(printf %s "$info" | json_value lastNodeUpdateTime)" ]
 }
 
 # An unhealthy node loses its containers, so files that make it so must not reach the next one.
@@ -66,8 +47,8 @@ stays_well() {
     "$was_healthy" || return 0
     sleep 2
     until_true rm_record >/dev/null || { echo "the daemon stopped answering"; return 1; }
-    [ "$(printf %s "$record" | json_value state)" = UNHEALTHY ] || return 0
-    echo "the node became UNHEALTHY: $(printf %s "$record" | json_value healthReport)"
+    [ "$(node_value state)" = UNHEALTHY ] || return 0
+    echo "the node became UNHEALTHY: $(node_value healthReport)"
     return 1
 }
 
@@ -88,7 +69,7 @@ shows_our_mark() { rm_record && case $record in *'"healthReport":"'*'ERROR gpufl
 lacks_our_mark() { ! shows_our_mark && [ -n "$record" ]; }
 
 # The health script runs every few seconds. Until then, a container that arrives takes the mark away again.
-is_marked_or_busy() { shows_our_mark || { "$needs_idle" && [ "$(printf %s "$record" | json_value numContainers)" -gt 0 ]; }; }
+is_marked_or_busy() { shows_our_mark || { "$needs_idle" && [ "$(node_value numContainers)" -gt 0 ]; }; }
 
 await_our_mark() {
     until_true is_marked_or_busy >/dev/null || { echo "the ResourceManager does not show the mark"; return 1; }
@@ -97,7 +78,7 @@ await_our_mark() {
 
 await_no_mark() { until_true lacks_our_mark >/dev/null || { echo "the ResourceManager still shows the mark"; return 1; }; }
 
-has_left() { record=$(rm_get "nodes/$node_id") && [ "$(printf %s "$record" | json_value state)" != DECOMMISSIONING ]; }
+has_left() { read_node "$node_id" && [ "$(node_value state)" != DECOMMISSIONING ]; }
 
 # A drain that is not stuck ends within a few heartbeats.
 drains_for_nothing() {

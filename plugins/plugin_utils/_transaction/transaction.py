@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from enum import Enum
 
+from ...module_utils._cluster import shell
 from ...module_utils._shell import TOOLS, ProbeError, command, excerpt, text_of
 from .._observe.channel import Channel, functions
 from .._observe.daemon import Daemon, intent_path
@@ -152,6 +153,7 @@ def _script(
         [
             *(f"{name}={shlex.quote(_as_word(value))}\n" for name, value in variables.items()),
             TOOLS,
+            shell.FUNCTIONS,
             "value() { :; }\n",
             *map(functions, ("user", "survey", "nodemanager", "holders", "write", "transaction")),
             functions(f"restart_{daemon.role.title.lower()}"),

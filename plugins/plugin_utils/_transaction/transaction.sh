@@ -16,8 +16,6 @@ daemon_pids() {
 user_curl() { eval "as_user $curl_words"' "$@"'; }
 
 get() { user_curl --fail --max-time 5 -H 'Accept: application/json' "$@" 9>&-; }
-# json_value NAME: the first such field in its input.
-json_value() { grep -oE "\"$1\":\"?[^\",}]*" | head -n 1 | sed 's/^[^:]*:"\{0,1\}//'; }
 
 # until_true FUNCTION: gives up at the deadline, or soon after the daemon has gone.
 until_true() {
@@ -116,11 +114,4 @@ yarn() {
         sh -c "exec $login_words"' sh -c "$0" yarn "$@"' "$yarn_command"' "$@"' "$@" \
         </dev/null >"$work/yarn.log" 2>&1 9>&- ||
         { echo "yarn $* failed: $(grep -vE '^[[:space:]]+(at |[.]{3} )' "$work/yarn.log" | tail -n 2)"; return 1; }
-}
-
-# rm_get PATH: from whichever ResourceManager is active. A standby's redirect gives no JSON.
-rm_get() {
-    for url in $rm_urls; do
-        get "$url/ws/v1/cluster/$1${rm_query}" | grep '^{' && return
-    done
 }

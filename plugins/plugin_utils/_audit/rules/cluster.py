@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._cluster.replies import LIVE_STATES
+from ....module_utils._cluster.node_state import YarnState
 from ....module_utils._shell import excerpt
 from ..._hadoop import keys
 from ..._hadoop.files import Place
@@ -156,5 +156,5 @@ def _strangers(fleet: Fleet) -> Iterator[Found]:
     known = {record["host"] for record in fleet.registrations.values()}
     unsure = any(name not in fleet.registrations and not has_known_names(host) for name, host in fleet.hosts.items())
     nodes = fleet.view["nodes"] if fleet.view and not (fleet.partial or unsure) else []
-    if strangers := [node["host"] for node in nodes if node["state"] in LIVE_STATES and node["host"] not in known]:
+    if strangers := [node["host"] for node in nodes if YarnState(node["state"]).is_live and node["host"] not in known]:
         yield Found(f"the ResourceManager has {len(strangers)} more nodes: {excerpt(', '.join(strangers))}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ....module_utils._cluster.replies import LIVE_STATES
+from ....module_utils._cluster.node_state import YarnState
 from ..._hadoop import keys
 from ..._hadoop.problem import quoted
 from ..._records.ledger import Entry as LedgerEntry
@@ -43,7 +43,7 @@ class Fleet:
     def registrations(self) -> dict[str, Entry]:
         """The ResourceManager's record of each host that it knows."""
         # A NodeManager that changed its port is listed twice, and the live record is the one that counts.
-        nodes = sorted(self.view["nodes"] if self.view else [], key=lambda node: node["state"] in LIVE_STATES)
+        nodes = sorted(self.view["nodes"] if self.view else [], key=lambda node: YarnState(node["state"]).is_live)
         by_id, by_name = {node["id"]: node for node in nodes}, {node["host"].lower(): node for node in nodes}
         by_short_name = {name.partition(".")[0]: node for name, node in by_name.items() if not name[:1].isdigit()}
         shorts = Counter(name.partition(".")[0] for name in by_name)
@@ -93,6 +93,10 @@ class Member:
     @property
     def record(self) -> Entry | None:
         return self.fleet.registrations.get(self.name)
+
+    @property
+    def state(self) -> YarnState:
+        return YarnState(self.record and self.record["state"])
 
     @property
     def ledger_entry(self) -> LedgerEntry:

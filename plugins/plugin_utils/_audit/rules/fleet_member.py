@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ....module_utils._cluster.replies import LIVE_STATES
+from ....module_utils._cluster.node_state import YarnState
 from ....module_utils._shell import excerpt
 from ..._hadoop import keys
 from ..._output.lines import ERROR, WARNING
@@ -35,16 +35,12 @@ def _drift(member: Member, wanted: Callable[[str], bool]) -> list[str]:
 def _not_registered(member: Member) -> Iterator[Found]:
     """A worker of the inventory is not known to the ResourceManager, is lost, or has no running NodeManager."""
     manager, record = member.host["nodemanager"], member.record
-    if (
-        member.fleet.view is None
-        or member.ledger_entry.drain
-        or (record and record["state"] in ("DECOMMISSIONING", "DECOMMISSIONED"))
-    ):
+    if member.fleet.view is None or member.ledger_entry.drain or member.state.is_excluded:
         return
     if record is None:
         if has_known_names(member.host):
             yield Found("the ResourceManager does not know this node")
-    elif record["state"] not in LIVE_STATES:
+    elif not member.state.is_live:
         yield Found(f"the ResourceManager has this node as {excerpt(record['state'])}")
     elif manager["running"] is False and manager["user"] and not manager["look_alikes"]:
         yield Found("no NodeManager was found running, though the ResourceManager has not noticed yet")
@@ -60,8 +56,8 @@ def _not_registered(member: Member) -> Iterator[Found]:
 def _out_of_service(member: Member) -> Iterator[Found]:
     """The ResourceManager has the node as UNHEALTHY, DECOMMISSIONING or DECOMMISSIONED."""
     record = member.record
-    if record and record["state"] in ("UNHEALTHY", "DECOMMISSIONING", "DECOMMISSIONED"):
-        report = f": {excerpt(record['health_report'])}" if record["state"] == "UNHEALTHY" else ""
+    if record and (member.state is YarnState.UNHEALTHY or member.state.is_excluded):
+        report = f": {excerpt(record['health_report'])}" if member.state is YarnState.UNHEALTHY else ""
         yield Found(f"the ResourceManager has this node as {record['state']}{report}")
 
 
@@ -75,7 +71,7 @@ def _out_of_service(member: Member) -> Iterator[Found]:
 def _mark_not_in_force(member: Member) -> Iterator[Found]:
     """A node is RUNNING though we drained or marked it, or has GPUs again though its fence is pending."""
     record, drain = member.record, member.ledger_entry.drain
-    if record is None or record["state"] != "RUNNING":
+    if record is None or member.state is not YarnState.RUNNING:
         return
     if drain and not drain.returning:
         yield Found("it is drained in the ledger, but RUNNING at the ResourceManager")
@@ -96,7 +92,7 @@ def _mark_not_in_force(member: Member) -> Iterator[Found]:
 def _count_differs(member: Member) -> Iterator[Found]:
     """The ResourceManager counts other GPUs for a running node than its NodeManager is configured with."""
     record, configured = member.record, gpus_configured(member.host)
-    if record and record["state"] == "RUNNING" and member.fleet.rm_knows_gpus and configured is not None:
+    if record and member.state is YarnState.RUNNING and member.fleet.rm_knows_gpus and configured is not None:
         registered = (record["total"] or {}).get(keys.GPU, 0)
         if registered != configured and not member.has_pending_fence:
             present = len(member.host["gpus"])

@@ -24,7 +24,7 @@ def read(recorded, nodes="nodes-one", scheduler="scheduler-capacity-held"):
     def replay(method, urls):
         return [Reply(200, recorded[names[url.rpartition("/")[2]]]) for url in urls]
 
-    return read_cluster(replay, ["http://rm:8088"], None, live_maximum=True)
+    return read_cluster(replay, ["http://rm:8088"], None, live_maximum=True).facts()
 
 
 def test_a_running_node(recorded):
@@ -90,6 +90,6 @@ def test_a_cluster_that_takes_no_submissions_over_rest_still_gives_its_nodes(rec
     def replay(method, urls):
         return [Reply(403) if method == "POST" else Reply(200, recorded[names[url.rpartition("/")[2]]]) for url in urls]
 
-    cluster = read_cluster(replay, ["http://rm:8088"], None, live_maximum=True)
+    cluster = read_cluster(replay, ["http://rm:8088"], None, live_maximum=True).facts()
 
     assert (len(cluster["nodes"]), cluster["maximum_allocation"]) == (1, None)

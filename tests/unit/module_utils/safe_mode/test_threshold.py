@@ -5,8 +5,9 @@ import random
 import pytest
 
 from plugins.module_utils._options import OptionError
-from plugins.module_utils._safe_mode.loan import Node, new_loan, peers_loans, running_sizes
+from plugins.module_utils._safe_mode.loan import new_loan, peers_loans, running_sizes
 from plugins.module_utils._safe_mode.threshold import largest, largest_request, progress
+from plugins.plugin_utils._audit.rules.subjects import Node
 from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 
 GPU = "yarn.io/gpu"

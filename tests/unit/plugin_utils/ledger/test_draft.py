@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import pytest
 
+from plugins.module_utils._cluster.node_state import YarnState
+from plugins.module_utils._cluster.replies import ClusterNode
 from plugins.module_utils._options import OptionError
 from plugins.plugin_utils._hadoop.files import ConfigUnknown
 from plugins.plugin_utils._ledger.budget import Share
 from plugins.plugin_utils._ledger.changes import NodeChange, NodeReport
-from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView, SeenNode
+from plugins.plugin_utils._ledger.cluster_state import ClusterState, ExcludeFile, ResourceManagerView
 from plugins.plugin_utils._ledger.draft import LedgerDraft, Run
 from plugins.plugin_utils._out_of_service.requests import Request, approve_requests
 from plugins.plugin_utils._output.results import Refusal
@@ -78,7 +80,7 @@ def test_an_older_look_at_a_node_does_not_undo_what_another_run_has_entered():
     fenced = Entry("a", sequence=9, gpus=("x",), marks=Marks({"x": BY_HAND}), revision=1)
     spent = []
     for seen in (8, 9):
-        draft = draft_of((SeenNode("a", "RUNNING"),), Ledger(9, {"a": fenced}), seen=seen)
+        draft = draft_of((ClusterNode("a", YarnState.RUNNING),), Ledger(9, {"a": fenced}), seen=seen)
         draft.observe("a", NodeReport(("a",), ("x",)))
         spent.append(draft.working_gpus_out())
 
@@ -87,7 +89,7 @@ def test_an_older_look_at_a_node_does_not_undo_what_another_run_has_entered():
 
 @pytest.mark.parametrize(("now", "unsettled", "spent"), [(1100, False, 1), (1101, True, 1), (1101, False, 0)])
 def test_a_claim_is_freed_only_once_it_has_expired_and_its_node_is_at_rest(now, unsettled, spent):
-    nodes, report = (SeenNode("a", "RUNNING"),), NodeReport(("a",), ("x",))
+    nodes, report = (ClusterNode("a", YarnState.RUNNING),), NodeReport(("a",), ("x",))
     first = draft_of(nodes)
     first.approve("a", first.observe("a", report), NodeChange(fence={"x": BY_HAND}))
     later = draft_of(nodes, first.ledger(), now)
@@ -109,12 +111,12 @@ def test_a_claim_is_freed_only_once_it_has_expired_and_its_node_is_at_rest(now, 
 )
 def test_a_refresh_that_would_touch_another_node_is_refused(state, file, effect):
     with pytest.raises(Refusal, match=f"would also {effect}"):
-        drain(draft_of((SeenNode("a", "RUNNING"), SeenNode("b", state)), **file), "a")
+        drain(draft_of((ClusterNode("a", YarnState.RUNNING), ClusterNode("b", YarnState(state))), **file), "a")
 
 
 def test_looking_at_a_drain_again_keeps_its_deadline():
-    first = drain(draft_of((SeenNode("a", "RUNNING"),), content="<hosts/>"), "a", 60)
+    first = drain(draft_of((ClusterNode("a", YarnState.RUNNING),), content="<hosts/>"), "a", 60)
 
-    again = drain(draft_of((SeenNode("a", "DECOMMISSIONING"),), first.ledger, content=first.content), "a")
+    again = drain(draft_of((ClusterNode("a", YarnState.DECOMMISSIONING),), first.ledger, content=first.content), "a")
 
     assert ("<timeout>60</timeout>" in first.content, again.content, again.expect_out) == (True, None, {})

@@ -1,0 +1,40 @@
+"""The shell's reading of a node agrees with Python's, on replies recorded from real ResourceManagers."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from plugins.module_utils._cluster import shell
+from plugins.module_utils._cluster.replies import GPU, read_nodes
+from plugins.module_utils._shell import command
+
+
+@pytest.fixture(params=["3.3.6", "3.4.2", "3.5.0"])
+def nodes(request):
+    return json.loads((Path(__file__).with_name("replies") / f"{request.param}.json").read_text())["nodes-one"]
+
+
+def run(nodes, body):
+    """The first ResourceManager is on standby, and the second has that node."""
+    reply = json.dumps({"node": nodes["nodes"]["node"][0]}, separators=(",", ":"))
+    get = f'get() {{ case $1 in standby*) echo "This is standby RM." ;; *) {command("echo", reply)};; esac; }}\n'
+    setting = 'yarn() { echo "$*"; }\nrm_urls="standby active"\nread_node any\n'
+    return subprocess.check_output(["sh", "-c", shell.FUNCTIONS + get + setting + body], text=True).split()
+
+
+def test_a_nodes_state_and_amounts(nodes):
+    (node,) = read_nodes(nodes)
+    asked = [("total", "memory-mb"), ("total", GPU), ("used", GPU), ("used", "vcores"), ("total", "unknown")]
+
+    read = run(nodes, "node_value state\n" + "".join(f"node_amount {part}Resource {name}\n" for part, name in asked))
+
+    assert read == [node.state, *(str(getattr(node, part).get(name, 0)) for part, name in asked)]
+
+
+def test_a_resize_names_every_resource_with_its_unit_and_no_timeout(nodes):
+    resize = f"resize_node n:1 'memory-mb vcores {GPU}' {GPU}="
+
+    assert run(nodes, resize + "3") == ["rmadmin", "-updateNodeResource", "n:1", f"memory-mb=8192Mi,vcores=8,{GPU}=3"]
+    assert run(nodes, resize + "4") == []
