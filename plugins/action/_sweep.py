@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import MANAGE_CONFIG, NM_RESTART, Spec
+from ..module_utils._options import END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
 from ..plugin_utils._ansible.action import FleetAction
 from ..plugin_utils._heal.observe import sweep_node
 from ..plugin_utils._output.results import Result
@@ -17,12 +17,11 @@ _POLICY: Spec = {
     "heal_clean_sweeps": {"type": "int", "default": 3},
     "heal_clean_seconds": {"type": "int", "default": 540},
     "heal_repeats": {"type": "int", "default": 3},
-    "end_holder": {"type": "bool", "default": False},
 }
 
 
 class ActionModule(FleetAction):
-    spec = NM_RESTART | MANAGE_CONFIG | _POLICY
+    spec = NM_RESTART | MANAGE_CONFIG | END_HOLDER | _POLICY
 
     def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
         return {"sweep": pack(sweep_node(self.channel(options), options))}

@@ -2,7 +2,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..module_utils._options import DRIVER_WAIT, MANAGE_CONFIG, NM_RESTART, REQUEST, OptionError, Spec
+from ..module_utils._options import (
+    DRIVER_WAIT,
+    END_HOLDER,
+    MANAGE_CONFIG,
+    NM_RESTART,
+    PLAN_ONLY,
+    REQUEST,
+    START_STOPPED,
+    OptionError,
+    Spec,
+)
 from ..plugin_utils._ansible.action import ChangingAction
 from ..plugin_utils._out_of_service.apply import change_node
 from ..plugin_utils._out_of_service.drain import end_drain
@@ -22,16 +32,13 @@ _OWN: Spec = {
         "choices": ["fence", "drain", "unhealthy"],
         "default": ["fence", "drain", "unhealthy"],
     },
-    "end_holder": {"type": "bool", "default": False},
-    "start_stopped": {"type": "bool", "default": False},
     "order": {"type": "str"},
     "until": {"type": "float"},
-    "plan_only": {"type": "bool", "default": False},
 }
 
 
 class ActionModule(ChangingAction):
-    spec = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | REQUEST | _OWN
+    spec = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | REQUEST | END_HOLDER | START_STOPPED | PLAN_ONLY | _OWN
     task_only = frozenset({"action", "order", "until", "plan_only"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:

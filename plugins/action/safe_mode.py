@@ -3,7 +3,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ..module_utils._options import MANAGE_CONFIG, RM_RESTART, SLICED, OptionError, Spec
+from ..module_utils._options import MANAGE_CONFIG, PLAN_ONLY, RM_RESTART, SLICED, OptionError, Spec
 from ..plugin_utils._ansible.action import ChangingAction
 from ..plugin_utils._out_of_service.run_state import RunState, report_in, who
 from ..plugin_utils._output.lines import grouped
@@ -21,12 +21,11 @@ _OWN: Spec = {
     "safe_mode_threshold": {"type": "raw"},
     "safe_mode_timeout": {"type": "int"},
     "safe_mode_startup_wait": {"type": "int", "default": 60},
-    "plan_only": {"type": "bool", "default": False},
 }
 
 
 class ActionModule(ChangingAction):
-    spec = SLICED | RM_RESTART | MANAGE_CONFIG | _OWN
+    spec = SLICED | RM_RESTART | MANAGE_CONFIG | PLAN_ONLY | _OWN
     task_only = frozenset({"plan_only"})
 
     def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:

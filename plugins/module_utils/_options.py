@@ -98,11 +98,17 @@ REQUEST: Spec = {"reason": {"type": "str"}, "force": {"type": "bool", "default":
 
 BUDGET: Spec = {"max_unavailable": {"type": "str", "default": "10%"}, "claim_seconds": {"type": "int", "default": 1800}}
 
+END_HOLDER: Spec = {"end_holder": {"type": "bool", "default": False}}
+
+START_STOPPED: Spec = {"start_stopped": {"type": "bool", "default": False}}
+
+PLAN_ONLY: Spec = {"plan_only": {"type": "bool", "default": False}}
+
 CONFIGURE: Spec = {
     **MANAGE_CONFIG,
+    **START_STOPPED,
+    **PLAN_ONLY,
     "resource_types": {"type": "list", "elements": "str", "default": []},
-    "start_stopped": {"type": "bool", "default": False},
-    "plan_only": {"type": "bool", "default": False},
 }
 
 COMPACT: Spec = {"compact": {"type": "bool", "default": False}}

@@ -10,7 +10,7 @@ from plugins.module_utils._gpu.health import judge
 from plugins.module_utils._gpu.signal_table import Policy
 from plugins.module_utils._gpu.snapshot import read_snapshot
 from plugins.module_utils._safe_mode.episode import Episode, state_text
-from plugins.module_utils._safe_mode.loan import Loan
+from plugins.module_utils._safe_mode.loan import TemporaryResize
 from plugins.module_utils._safe_mode.threshold import Need
 from plugins.plugin_utils._hadoop.configuration import Configuration
 from plugins.plugin_utils._hadoop.files import Absence
@@ -40,7 +40,9 @@ RECORD = Record((KnownGpu("GPU-1", "0000:1a:00.0", "A100", "13", False, True),),
 _MEMORY = Memory({"GPU-1": Fault(9, "boot", {"xid-48": "ECC"}, clean=Streak(1, 9))}, history=(Event(9, "fenced"),))
 ENTRY = Entry("gpu-01", "", 2, ("GPU-1",), (), _MARKS, 3, Drain(_MARK, 60), {"run": Claim(9, ("GPU-1",))}, _MEMORY)
 LEDGER = Ledger(2, {"gpu-01.example.org": ENTRY})
-_EPISODE = Episode("enter", [Need("total", "vcores", 8.0)], 300, loans=[Loan("a:1", "a", {"vcores": 8}, {"vcores": 2})])
+_EPISODE = Episode(
+    "enter", [Need("total", "vcores", 8.0)], 300, loans=[TemporaryResize("a:1", "a", {"vcores": 8}, {"vcores": 2})]
+)
 RECORDS = {
     Record: RECORD.encode(),
     Ledger: LEDGER.encode(),

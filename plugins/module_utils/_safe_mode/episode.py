@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .loan import Loan
+from .loan import TemporaryResize
 from .threshold import Need
 
 STATE, SETTINGS, FLEET, LOG = "safe-mode-state.json", "safe-mode.json", "fleet.json", "safe-mode.log"
@@ -30,7 +30,7 @@ class Episode:
     held_from: int | None = None
     # In a mutable store the hold replaces this limit of the operator's.
     old_limit: str | None = None
-    loans: list[Loan] = field(default_factory=list)
+    loans: list[TemporaryResize] = field(default_factory=list)
     # Why it is ending, and whether the hold has gone.
     leaving: str | None = None
     is_released: bool = False
@@ -42,7 +42,7 @@ class Episode:
         """Raises TypeError or KeyError for another shape."""
         parts = {
             "threshold": [Need(**each) for each in data["threshold"]],
-            "loans": [Loan(**each) for each in data.get("loans", ())],
+            "loans": [TemporaryResize(**each) for each in data.get("loans", ())],
         }
         return cls(**{**data, **parts})
 

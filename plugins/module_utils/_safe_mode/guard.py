@@ -12,7 +12,7 @@ from .._cluster.replies import ClusterNode
 from . import loan as loans
 from .episode import ENTER, RESTART, START, Episode
 from .hold import MUTABLE
-from .loan import Loan
+from .loan import TemporaryResize
 from .site import Site, Trouble, View
 from .threshold import largest_request, progress
 
@@ -95,7 +95,7 @@ class Guard:
                 episode.leaving = f"the timeout of {episode.timeout} s has passed"
             time.sleep(0 if episode.leaving else _PAUSE)
 
-    def _known_loans(self, nodes: Sequence[ClusterNode]) -> list[Loan]:
+    def _known_loans(self, nodes: Sequence[ClusterNode]) -> list[TemporaryResize]:
         """After a failover, the guard that lent may be gone with its host."""
         episode = self.episode
         has_peer = episode.was_standby and episode.cause != START
@@ -142,12 +142,12 @@ class Guard:
         self._say_once("nothing is lent while applications from before the hold run")
         return False
 
-    def _record(self, loan: Loan) -> None:
+    def _record(self, loan: TemporaryResize) -> None:
         if loan not in self.episode.loans:
             self.episode.loans.append(loan)
         self._save()
 
-    def _take_back(self, nodes: Sequence[ClusterNode], known: Sequence[Loan]) -> bool:
+    def _take_back(self, nodes: Sequence[ClusterNode], known: Sequence[TemporaryResize]) -> bool:
         """Whether there was one to take back."""
         for node in nodes:
             for loan in known:
@@ -157,7 +157,7 @@ class Guard:
                     return True
         return False
 
-    def _resize(self, node: ClusterNode, loan: Loan, *, is_lent: bool) -> None:
+    def _resize(self, node: ClusterNode, loan: TemporaryResize, *, is_lent: bool) -> None:
         self.site.resize(node, loan.lent if is_lent else loan.before)
         # The ResourceManager answers before it has acted.
         for _ in range(20):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Iterable, Sequence
+from typing import Iterable, Mapping, Sequence
 
 from .._cluster.node_state import YarnState
 from .._cluster.replies import ClusterNode
@@ -14,7 +13,7 @@ _MEMORY = "memory-mb"
 
 
 @dataclass(frozen=True)
-class Loan:
+class TemporaryResize:
     node_id: str
     host: str
     lent: Amounts
@@ -32,15 +31,15 @@ class Loan:
         return has_successor or bool(own and own.state in (YarnState.SHUTDOWN, YarnState.DECOMMISSIONED))
 
 
-def true_size(node: ClusterNode, loans: Iterable[Loan]) -> Amounts:
+def true_size(node: ClusterNode, loans: Iterable[TemporaryResize]) -> Amounts:
     return {**node.total, **next((loan.before for loan in loans if loan.shows_on(node)), {})}
 
 
-def running_sizes(nodes: Sequence[ClusterNode], loans: Sequence[Loan]) -> dict[str, Amounts]:
+def running_sizes(nodes: Sequence[ClusterNode], loans: Sequence[TemporaryResize]) -> dict[str, Amounts]:
     return {node.host: true_size(node, loans) for node in nodes if node.state is YarnState.RUNNING}
 
 
-def new_loan(nodes: Sequence[ClusterNode], wanted: Amounts) -> Loan | None:
+def new_loan(nodes: Sequence[ClusterNode], wanted: Amounts) -> TemporaryResize | None:
     """None if the running nodes, with what is lent to them, are large enough, or if there are none."""
     running = [node for node in nodes if node.state is YarnState.RUNNING]
     most = largest(node.total for node in running)
@@ -49,14 +48,14 @@ def new_loan(nodes: Sequence[ClusterNode], wanted: Amounts) -> Loan | None:
     return _loan_on(lender, lender.total, wanted) if lender and short else None
 
 
-def _loan_on(node: ClusterNode, size: Mapping[str, int], wanted: Amounts) -> Loan:
+def _loan_on(node: ClusterNode, size: Mapping[str, int], wanted: Amounts) -> TemporaryResize:
     lent = {name: amount for name, amount in wanted.items() if size.get(name, 0) < amount and name in node.total}
     # One MB more marks it, so that a node which has really grown is never taken for a lender.
     lent[_MEMORY] = max(wanted.get(_MEMORY, 0), size.get(_MEMORY, 0)) + 1
-    return Loan(node.id, node.host, lent, {name: size.get(name, 0) for name in lent})
+    return TemporaryResize(node.id, node.host, lent, {name: size.get(name, 0) for name in lent})
 
 
-def peers_loans(nodes: Sequence[ClusterNode], wanted: Amounts, fleet: Fleet) -> list[Loan]:
+def peers_loans(nodes: Sequence[ClusterNode], wanted: Amounts, fleet: Fleet) -> list[TemporaryResize]:
     """Another host's guard has the same fleet, so its loan shows as a node with just those amounts."""
     candidates = ((node, _loan_on(node, size, wanted)) for node in nodes if (size := fleet.get(node.host)))
     return [loan for node, loan in candidates if node.state.is_admitted and loan.shows_on(node)]

@@ -29,7 +29,7 @@ def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:
         if options["empty_nodes"]:
             raise
         return {"emptied": {}, "emptying": [], "uses_ledger": False}
-    if lenders := [host for view in cluster.managers.values() for host in view.lenders]:
+    if lenders := [host for view in cluster.managers.values() for host in view.resized_nodes]:
         raise Refusal(
             f"{lenders[0]} has safe mode's loan, which a restart would keep; wait for safe mode to end, or leave it"
         )

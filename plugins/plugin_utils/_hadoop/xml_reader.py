@@ -38,6 +38,8 @@ _UNKNOWN_CWD = "/(the daemon's working directory)"
 _NAMESPACE_END = "\x01"
 # What an element or attribute costs against TEXT_LIMIT, so that entities cannot multiply empty ones without end.
 _ELEMENT_COST = 32
+# Python 3.10 has no name for this error code.
+_AMPLIFICATION_LIMIT = 43
 _HINTS = {
     expat.errors.XML_ERROR_INVALID_TOKEN: "Write & as &amp; and < as &lt;, and do not put -- inside a comment.",
     expat.errors.XML_ERROR_MISPLACED_XML_PI: "Remove everything before <?xml, blank lines and comments too.",
@@ -324,7 +326,7 @@ def _expands_too_far(path: str) -> ConfigUnknown:
 
 
 def _ill_formed(reason: str, place: Place) -> ConfigError:
-    if "amplification" in reason:
+    if reason == expat.ErrorString(_AMPLIFICATION_LIMIT):
         return _expands_too_far(place.file)
     # expat's reasons quote nothing from the file, which may hold passwords.
     return ConfigError(f"ill-formed XML: {reason}", _HINTS.get(reason, "Correct the XML at that line."), place)

@@ -111,7 +111,7 @@ class ResourceManagerView:
     peers: int = 1
     # Safe mode's armed threshold, as absolute amounts, and the hosts that have its loan.
     floor: tuple[Need, ...] = ()
-    lenders: tuple[str, ...] = ()
+    resized_nodes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -265,10 +265,19 @@ class LedgerDraft:
             return False
         return not any(self._left_on(other, self.entries.get(other)) for other in self.cluster.nodes if other != host)
 
-    def safe_mode_obstacle(self, host: str, change: NodeChange, *, force: bool = False) -> str | None:
-        if any(host in view.lenders for view in self.cluster.managers.values()) and change != NodeChange(change.owner):
+    def safe_mode_obstacle(self, host: str, change: NodeChange) -> str | None:
+        return self.loan_obstacle(host, change) or self.threshold_obstacle(host, change)
+
+    def loan_obstacle(self, host: str, change: NodeChange) -> str | None:
+        """Say why the node must be left alone, if safe mode has resized it."""
+        is_resized = any(host in view.resized_nodes for view in self.cluster.managers.values())
+        if is_resized and change != NodeChange(change.owner):
             return "it has safe mode's loan, which would be taken for its size; wait for safe mode to end, or leave it"
-        if force or not (floor := self.cluster.active.floor):
+        return None
+
+    def threshold_obstacle(self, host: str, change: NodeChange) -> str | None:
+        """Say what the change would take below safe mode's armed threshold, if anything."""
+        if not (floor := self.cluster.active.floor):
             return None
         entry = self.entries.get(host) or Entry()
         entry = replace(entry, dead=(*entry.dead, *change.dead))

@@ -63,7 +63,7 @@ def _view(host: Channel, options: Mapping[str, Any]) -> ResourceManagerView:
         trouble=trouble,
         peers=len(web_addresses.resourcemanager_addresses(config)),
         floor=tuple(replace(need, amount=needed(need, mode.fleet.sizes), is_percentage=False) for need in threshold),
-        lenders=tuple(loan.host for loan in mode.loans),
+        resized_nodes=tuple(loan.host for loan in mode.loans),
     )
 
 

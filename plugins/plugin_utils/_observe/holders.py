@@ -1,28 +1,79 @@
-"""Which container holds which GPUs, as the look inside a transaction will see it."""
+"""Which container holds which GPUs, and whether that keeps the GPU list from changing."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import Enum
 
 from ...module_utils._gpu.model import integer
-from ...module_utils._shell import command
+from ...module_utils._shell import ProbeError, command, excerpt, text_of
 from .channel import functions
 from .daemon import Daemon
 
 Holdings = dict[str, frozenset[int]]
 
+_SECONDS = 20
+
+
+class Obstacle(Enum):
+    """The codes of `find_obstacle` in holders.sh, which alone decides."""
+
+    NONE = ""
+    UNKNOWN_HOLDER = "unknown-holder"
+    UNKNOWN_PAIRS = "unknown-pairs"
+    HIDDEN_HOLDER = "hidden-holder"
+    SPLIT_HOLDER = "split-holder"
+
+
+@dataclass(frozen=True)
+class Holders:
+    obstacle: Obstacle
+    obstacle_text: str
+    holdings: Holdings
+    # The containers that hold GPUs both on and off the new list.
+    split: list[str]
+
+
+@dataclass(frozen=True)
+class ListChange:
+    """A change of the GPU list, in the terms of holders.sh. GPUs are known by their minors."""
+
+    hierarchy: str
+    # The file that says who held what at the last fence.
+    saved: str
+    # None if it is unknown what the running daemon lists.
+    listed: frozenset[int] | None
+    kept: frozenset[int]
+    knows_pairs: bool
+
+    def _arguments(self, may_end: Iterable[str]) -> tuple[str, ...]:
+        listed = "?" if self.listed is None else words(self.listed)
+        pairs = "known" if self.knows_pairs else "unknown"
+        return self.hierarchy, self.saved, listed, words(self.kept), " ".join(may_end), pairs
+
+    def holders(self, daemon: Daemon, allocated: int | None) -> Holders:
+        """Ask the host, without changing it. `allocated` is None for a busy node whose daemon is stopped."""
+        arguments = (*self._arguments(()), "?" if allocated is None else allocated)
+        script = functions("nodemanager") + functions("holders")
+        sections = daemon.user.run(script + command("bounded", _SECONDS, "report_obstacle", *arguments))
+        code = text_of(sections, "obstacle") if "obstacle" in sections else None
+        if code not in {each.value for each in Obstacle}:
+            raise ProbeError(f"the containers' cgroups could not be read in {_SECONDS} s; run again")
+        return Holders(
+            Obstacle(code),
+            excerpt(text_of(sections, "obstacle-text")),
+            parse_holdings(text_of(sections, "holdings")),
+            text_of(sections, "split-holders").split(),
+        )
+
+    def check(self, may_end: Iterable[str]) -> str:
+        """Give the command with which a transaction decides the same again."""
+        return command("may_rewrite_list", *self._arguments(may_end)).strip()
+
 
 def words(minors: Iterable[int]) -> str:
     return " ".join(map(str, sorted(minors)))
-
-
-def read_holdings(daemon: Daemon, hierarchy: str, saved: str, listed: Iterable[int]) -> Holdings | None:
-    """None where the cgroups cannot be entered."""
-    look = command("bounded", 20, "section", "holdings", "holdings", hierarchy, saved, words(listed))
-    section = daemon.user.run(functions("nodemanager") + functions("holders") + look).get("holdings")
-    if section is None or section.status != 0:
-        return None
-    return parse_holdings(section.text)
 
 
 def parse_holdings(text: str) -> Holdings:

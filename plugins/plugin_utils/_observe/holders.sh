@@ -62,31 +62,62 @@ hides_holders() {
     return 1
 }
 
-# may_relist HIERARCHY SAVED LISTED KEPT MAY-END [stopped]: Hadoop recovers a container's GPUs only up to the first
-# that is off its list, and hands the rest out again. LISTED is ? if the pairs in use are unknown.
-may_relist() {
-    used=0
-    [ -n "$6" ] || await_launches "$1" "$2" "$3"
-    [ -z "$old_pid" ] || used=$(allocated) || { echo "the ResourceManager does not answer for this node"; return 1; }
+# find_obstacle HIERARCHY SAVED LISTED KEPT MAY-END PAIRS ALLOCATED: decides whether the GPU list may change, and
+# changes nothing. It sets `holders`; and where the list may not change, `obstacle` to a code and `obstacle_text`.
+# Hadoop recovers a container's GPUs only up to the first that is off its list, and hands the rest out again.
+# LISTED is ? if it is unknown what a running daemon lists. PAIRS is `unknown` if a stopped daemon's files give no
+# list. ALLOCATED is the ResourceManager's count of GPUs in use, or ? for a busy node whose daemon is stopped.
+find_obstacle() {
+    obstacle='' obstacle_text='' holders='' ended=0 sees_holders=false
     if [ "$3" = '?' ] || ! holders=$(holdings "$1" "$2" "$3"); then
-        [ "$used" = 0 ] || echo "it is unknown which container holds which GPU"
-        [ "$used" = 0 ]
-        return
+        holders=''
+        [ "$7" = 0 ] || obstacle=unknown-holder obstacle_text="it is unknown which container holds which GPU"
+        return 0
     fi
-    for split in $(echo "$holders" | sort_holders "$4" | sed -n 's/^split //p'); do
-        case " $5 " in *" $split "*) ;; *) echo "$split holds GPUs on and off the new list" && return 1 ;; esac
-    done
-    [ -n "$6" ] || return 0
+    sees_holders=true held=$(echo "$holders" | gpus_in)
+    # The ResourceManager has not heard of those that have just ended.
+    ended=$(holdings "$1" "$2" "$3" ended | gpus_in)
+    if [ "$6" = unknown ] && [ "$held" != 0 ]; then
+        obstacle=unknown-pairs obstacle_text="containers hold GPUs under pairs that are unknown"
+    elif may_hold_more "$7" && hides_holders "$1" "$3"; then
+        obstacle=hidden-holder obstacle_text="it is unknown which container was given a GPU that nobody can open"
+    else
+        for split in $(split_holders "$4"); do
+            case " $5 " in *" $split "*) continue ;; esac
+            obstacle=split-holder obstacle_text="$split holds a GPU that is to be out of service, and others that are not"
+            break
+        done
+    fi
+}
+
+# may_hold_more ALLOCATED: whether containers may hold more GPUs than their cgroups show.
+may_hold_more() { if [ "$1" = '?' ]; then [ "$held" != 0 ]; else [ $(($1 - ended)) -gt "$held" ]; fi; }
+
+# split_holders KEPT: those of `holders` that have GPUs both on and off the new list.
+split_holders() { echo "$holders" | sort_holders "$1" | sed -n 's/^split //p'; }
+
+# report_obstacle, with the arguments of find_obstacle: the same decision, for the plan.
+report_obstacle() {
+    find_obstacle "$@"
+    value holdings "$holders"
+    value split-holders "$(split_holders "$4")"
+    value obstacle-text "$obstacle_text"
+    value obstacle "$obstacle"
+}
+
+# may_rewrite_list HIERARCHY SAVED LISTED KEPT MAY-END PAIRS [stopped]: the same decision, within a transaction.
+# Once the daemon has stopped, it also ends the containers of MAY-END, and saves who holds what.
+may_rewrite_list() {
+    used=0
+    [ -n "$7" ] || await_launches "$1" "$2" "$3"
+    [ -z "$old_pid" ] || used=$(allocated) || { echo "the ResourceManager does not answer for this node"; return 1; }
+    find_obstacle "$1" "$2" "$3" "$4" "$5" "$6" "$used"
+    [ -z "$obstacle" ] || { echo "$obstacle_text"; return 1; }
+    { [ -n "$7" ] && "$sees_holders"; } || return 0
     # A container that was allocated and is not yet launched would find no GPU.
     off=$(echo "$holders" | sort_holders "$4" | sed -n 's/^off //p')
-    # The ResourceManager has not heard of those that ended during the stop.
-    ended=$(holdings "$1" "$2" "$3" ended | gpus_in)
-    if hides_holders "$1" "$3" && [ $((used - ended)) -gt "$(echo "$holders" | gpus_in)" ]; then
-        echo "it is unknown which container was given a GPU that nobody can open"
-        return 1
-    fi
     [ $((used - ended - off)) -le "$(echo "$4" | wc -w)" ] || { echo "more GPUs are allocated than would be left"; return 1; }
-    for split in $(echo "$holders" | sort_holders "$4" | sed -n 's/^split //p'); do
+    for split in $(split_holders "$4"); do
         end_container "$1/$split" || return
     done
     (umask 022 && echo "$holders" >"$2.new") && mv -f "$2.new" "$2"

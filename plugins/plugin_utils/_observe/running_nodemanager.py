@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...module_utils._cluster.http import entries, number, text
-from ...module_utils._gpu.model import integer
 from ...module_utils._shell import Sections, text_of
 from .._hadoop import discovery, keys, web_addresses
 from .._hadoop.configuration import Configuration
@@ -16,6 +15,7 @@ from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.xml_reader import Definition
 from . import web
 from .daemon import Daemon
+from .holders import parse_holdings
 
 # The GPU list comes last: with `auto` it runs nvidia-smi, and may hang.
 _PATHS = ("info", "containers", "resources/yarn.io%2Fgpu")
@@ -69,9 +69,8 @@ def requests(daemon: Daemon, config: Configuration | None) -> str:
 
 
 def open_minors(sections: Sections) -> dict[str, frozenset[int]]:
-    """By container, and under `.` for YARN's parent cgroup."""
-    rows = [line.split() for line in text_of(sections, "openable").splitlines() if line.strip()]
-    return {name: frozenset(minor for word in words if (minor := integer(word)) is not None) for name, *words in rows}
+    """Read which GPUs each container can open. The name `.` stands for YARN's parent cgroup."""
+    return parse_holdings(text_of(sections, "openable"))
 
 
 def read_running(daemon: Daemon, sections: Sections) -> RunningNodeManager | None:

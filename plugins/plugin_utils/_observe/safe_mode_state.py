@@ -96,7 +96,7 @@ class SafeMode:
         return self.file_has_hold or bool(self.episode and not self.episode.is_released)
 
     @property
-    def loans(self) -> list[loan.Loan]:
+    def loans(self) -> list[loan.TemporaryResize]:
         return self.episode.loans if self.episode else []
 
     @property

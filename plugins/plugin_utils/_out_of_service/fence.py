@@ -11,7 +11,7 @@ from .._hadoop.files import Absence, ConfigError
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.services import recovery_gaps
 from .._observe.daemon import manages_files
-from .._observe.holders import Holdings, read_holdings, words
+from .._observe.holders import Holdings, ListChange, Obstacle, words
 from .._settings import settings
 from .._settings.gpu_choice import GpuChoice, gpus_after_marks
 from .._settings.settings import Wanted
@@ -127,42 +127,35 @@ def _keep_indexes_and_limit(planner: ChangePlanner, gpus: GpuChoice) -> None:
 
 
 def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> tuple[str, str | None]:
-    """The command for the transaction's look, and the reason if the list cannot change now."""
-    node, running, at_rm = planner.node, planner.worker.running, planner.node.at_rm
-    used = at_rm.used.get(keys.GPU, 0) if at_rm and running else 0
-    in_use, kept = node.devices_in_use, {device.minor for device in gpus.devices}
+    """Give the command that checks the holders in the transaction, and the reason if the list cannot change now."""
+    node, running, in_use = planner.node, planner.worker.running, planner.node.devices_in_use
+    used = node.at_rm.used.get(keys.GPU, 0) if node.at_rm and running else 0
+    kept = frozenset(device.minor for device in gpus.devices)
     # A daemon that could not start had no list, and every GPU is denied to those who do not hold it.
-    listed = {each.gpu.minor for each in node.health.gpus if each.gpu.minor is not None}
-    listed = listed if in_use is None else {device.minor for device in in_use}
-    held = (
-        None
-        if in_use is None and running
-        else read_holdings(planner.daemon, planner.hierarchy, planner.places.holders, listed)
+    every_gpu = frozenset(each.gpu.minor for each in node.health.gpus if each.gpu.minor is not None)
+    listed = every_gpu if in_use is None else frozenset(device.minor for device in in_use)
+    knows_pairs = in_use is not None
+    change = ListChange(
+        planner.hierarchy, planner.places.holders, listed if knows_pairs or not running else None, kept, knows_pairs
     )
-    split = [name for name, minors in (held or {}).items() if minors & kept and minors - kept]
-    may_end = split if planner.options["end_holder"] and held and _holders_are_certain(planner, held, used) else []
-    pairs = "?" if in_use is None and running else words(listed)
-    check = command(
-        "may_relist", planner.hierarchy, planner.places.holders, pairs, words(kept), " ".join(may_end)
-    ).strip()
+    holders = change.holders(planner.daemon, None if node.is_busy and not running else used)
+    ends_holders = (
+        holders.obstacle is Obstacle.SPLIT_HOLDER
+        and planner.options["end_holder"]
+        and _holders_are_certain(planner, holders.holdings, used)
+    )
+    check = change.check(holders.split if ends_holders else ())
 
     if planner.postponed_for:
         return check, planner.postponed_for
-    if in_use is None and not running and held:
-        return check, "containers hold GPUs under pairs that are unknown"
-    if held is None and (used or (not running and node.is_busy)):
-        return check, "it is unknown which container holds which GPU"
-    seen, open_to_all = sum(map(len, (held or {}).values())), planner.worker.evidence.open_to_all
-    is_hidden = held is not None and open_to_all is not None and not listed <= open_to_all
-    if is_hidden and in_use is not None and (used > seen if running else seen):
-        return check, "it is unknown which container was given a GPU that nobody can open"
-    if split and not may_end:
-        return check, f"{', '.join(split)} holds a GPU that is to be out of service, and others that are not"
+    if holders.obstacle is not Obstacle.NONE and not ends_holders:
+        return check, holders.obstacle_text
     if running and planner.worker.startup.will_start is False and not node.marks.waiting:
         planner.needs_second_pass = True
         return check, "its present files would not start again, so no container may arrive before the restart"
-    plan.warnings += [f"{name} is ended, as gpufleet_end_holder allows" for name in may_end]
-    if keepers := [name for name, minors in (held or {}).items() if minors & (listed - kept) and name not in split]:
+    plan.warnings += [f"{name} is ended, as gpufleet_end_holder allows" for name in holders.split]
+    keepers = [name for name, held in holders.holdings.items() if held & (listed - kept) and name not in holders.split]
+    if keepers:
         plan.warnings.append(
             f"{', '.join(keepers)} keeps running, but cannot open its GPU anew; "
             "until it ends, YARN counts that GPU against the others"

@@ -44,8 +44,10 @@ def approve_requests(
         if change.lift_drain and drain and drain.mark.owner == HEAL and is_still_bad:
             draft.notes.append((name, "it stays drained for its fault; gpufleet_force would restore it all the same"))
             change = replace(change, lift_drain=False)
-        if reason := draft.safe_mode_obstacle(host, change, force=force):
-            raise Refusal(f"{name}: {reason}" + ("; gpufleet_force would go below it" if "threshold" in reason else ""))
+        if reason := draft.loan_obstacle(host, change):
+            raise Refusal(f"{name}: {reason}")
+        if not force and (reason := draft.threshold_obstacle(host, change)):
+            raise Refusal(f"{name}: {reason}; gpufleet_force would go below it")
         unseen = request.report is None and host in draft.cluster.nodes and not draft.entries.get(host, Entry()).gpus
         draft.approve(
             name,

@@ -15,7 +15,7 @@ from .._records.ledger import Ledger
 def known_fleet(
     stored: KnownFleet,
     nodes: Sequence[ClusterNode],
-    loans: Sequence[loan.Loan],
+    loans: Sequence[loan.TemporaryResize],
     ledger: Ledger,
     # The inventory's workers: each one's address, and the reports of those that had to be asked.
     workers: Mapping[str, str],

@@ -11,19 +11,22 @@ from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.problem import Problem
 from .._observe.channel import Channel
 from .._observe.daemon import Daemon
-from .._output.results import Result
+from .._output.results import Result, failed
 from .diff import diffs
-from .transaction import FileChange, Hooks, Phase, Restart, await_transactions, transact
+from .transaction import Ending, FileChange, Hooks, Phase, Restart, await_transactions, transact
 
 _TURNS = 10
 _PROVIDER, _LOCAL = "yarn.resourcemanager.configuration.provider-class", "LocalConfigurationProvider"
+_UNCONFIRMED = "The change was made, but {reason}."
 _FAILURES = {
-    "refused": "Nothing was changed: {reason}",
-    "stuck": "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
-    "rolled-back": "The {daemon} did not come up with the new files ({reason}), so the old ones are back. See its log.",
-    "unsettled": "The {daemon} is up with the new files, but {reason}. A later run takes it from there.",
-    "unconfirmed": "The change was made, but {reason}.",
-    "stranded": "THE {daemon} IS DOWN: {reason}. See its log.",
+    Ending.REFUSED: "Nothing was changed: {reason}",
+    Ending.OVERTAKEN: "Nothing was changed: {reason}",
+    Ending.STUCK: "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
+    Ending.ROLLED_BACK: (
+        "The {daemon} did not come up with the new files ({reason}), so the old ones are back. See its log."
+    ),
+    Ending.UNSETTLED: "The {daemon} is up with the new files, but {reason}. A later run takes it from there.",
+    Ending.STRANDED: "THE {daemon} IS DOWN: {reason}. See its log.",
 }
 
 
@@ -87,22 +90,23 @@ def apply(host: Channel, plan: HostPlan, options: Mapping[str, Any], *, dry_run:
         return result
 
     outcome = transact(host, plan.daemon, options, plan.changes, plan.hooks, plan.restart, plan.variables)
-    if outcome.kind == "done":
+    ending = outcome.ending
+    if ending is Ending.DONE:
         return result
-    if outcome.is_overtaken:
-        result["overtaken"] = True
-    if outcome.kind == "postponed":
+    if ending is Ending.POSTPONED:
         return result | unchanged | {"pending": outcome.reason}
-    kind = "unconfirmed" if outcome.kind == "unsettled" and not plan.restart else outcome.kind
-    message = _FAILURES[kind].format(process=plan.daemon.role.title, reason=outcome.reason)
-    return result | (unchanged if outcome.kind in ("refused", "rolled-back") else {}) | {"failed": True, "msg": message}
+    wording = _UNCONFIRMED if ending is Ending.UNSETTLED and not plan.restart else _FAILURES[ending]
+    result |= unchanged if ending in (Ending.REFUSED, Ending.OVERTAKEN, Ending.ROLLED_BACK) else {}
+    return (
+        result | failed(wording.format(daemon=plan.daemon.role.title, reason=outcome.reason)) | {"ending": ending.value}
+    )
 
 
 def retry_when_overtaken(host: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
     """Plans from what the transaction before has left: that of a dead run, a rival, or another slice of the job."""
     for _ in range(_TURNS):
         await_transactions(host, options)
-        if not (result := attempt()).pop("overtaken", False):
+        if (result := attempt()).get("ending") != Ending.OVERTAKEN.value:
             break
     return result
 

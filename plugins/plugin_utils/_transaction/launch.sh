@@ -6,13 +6,13 @@ is_roots() {
         { echo "others than root control $1, or a directory above it; give it to root, or set gpufleet_state_dir"; return 1; }
 }
 
-# open_transaction STATE-DIRECTORY ID: takes the host's lock on descriptor 9.
+# open_transaction STATE-DIRECTORY ID: takes the host's lock on descriptor 9. 75 while another has it.
 open_transaction() {
     work=$1/transaction-$2
     is_roots "$1" && (umask 022 && mkdir -p "$1") 2>&1 && is_roots "$1" && (umask 077 && : >>"$1/lock") 2>&1 || return
     exec 9>>"$1/lock"
     # A run that only waits for its turn has the lock for a moment.
-    flock -w 1 9 || { echo "another change is under way on this host; run again when it has ended"; return 1; }
+    flock -w 1 9 || { echo "another change is under way on this host; run again when it has ended"; return 75; }
     # Those that nobody came back for. A recent one may still have its run waiting.
     find "$1" -maxdepth 1 -name 'transaction-*' -mmin +5 -exec rm -rf {} +
     mkdir -m 700 "$work" 2>&1

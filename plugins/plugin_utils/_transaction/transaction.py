@@ -21,7 +21,8 @@ BACKUPS = 5
 _POLL_SECONDS = 30
 # Each step of a transaction has a deadline, and there are at most this many.
 _STEPS = 14
-_OVERTAKEN = ("another change is under way", "has changed since it was read", "was started or stopped meanwhile")
+# The exit status with which our shell says that someone else was quicker.
+_OVERTAKEN = 75
 
 
 class Phase(Enum):
@@ -72,16 +73,27 @@ class Hooks:
     afterwards: str = "true"
 
 
+class Ending(Enum):
+    """How a transaction ended, in the words of transaction.sh."""
+
+    DONE = "done"
+    # Nothing was changed: a check said not now, a step failed, or someone else was quicker.
+    POSTPONED = "postponed"
+    REFUSED = "refused"
+    OVERTAKEN = "overtaken"
+    # The daemon did not stop.
+    STUCK = "stuck"
+    ROLLED_BACK = "rolled-back"
+    # The change stands, but its effect did not show.
+    UNSETTLED = "unsettled"
+    # The daemon did not come up, with the old files either.
+    STRANDED = "stranded"
+
+
 @dataclass(frozen=True)
 class Outcome:
-    # done, postponed, refused, stuck, rolled-back, unsettled or stranded.
-    kind: str
+    ending: Ending
     reason: str
-
-    @property
-    def is_overtaken(self) -> bool:
-        """Nothing was changed, and a new plan may succeed."""
-        return self.kind == "refused" and any(words in self.reason for words in _OVERTAKEN)
 
 
 def await_transactions(host: Channel, options: Mapping[str, object], seconds: int | None = None) -> None:
@@ -112,16 +124,17 @@ def transact(
     launch = f"launch() {{\n{command('open_transaction', state_dir, name).strip()} || return\n{stages}detach\n}}\n"
     launched = host(functions("launch") + launch + "section launch launch\n", private=True)["launch"]
     if launched.status != 0:
-        return Outcome("refused", excerpt(launched.text, 400) or "the transaction could not be staged")
+        ending = Ending.OVERTAKEN if launched.status == _OVERTAKEN else Ending.REFUSED
+        return Outcome(ending, excerpt(launched.text, 400) or "the transaction could not be staged")
 
     deadline = time.monotonic() + _STEPS * int(str(options["restart_timeout"]))
     while time.monotonic() < deadline:
         sections = host(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
         if "outcome" in sections:
             kind, _, reason = text_of(sections, "outcome").partition("\n")
-            if not kind:
+            if kind not in {each.value for each in Ending}:
                 raise ProbeError("the transaction on the host ended without a word; run again to finish it")
-            return Outcome(kind, excerpt(reason, 600))
+            return Outcome(Ending(kind), excerpt(reason, 600))
     raise ProbeError("the transaction on the host is still running; run again when it has ended")
 
 

@@ -66,6 +66,9 @@ refuse() {
     finish "$1" "$2"
 }
 
+# refusal STATUS: the outcome after a step has failed so, before anything that counts was changed.
+refusal() { if [ "$1" = 75 ]; then echo overtaken; else echo refused; fi; }
+
 # roll_back REASON [OUTCOME]
 roll_back() {
     { stop_daemon && restore_phase stopped; } || finish stranded "$1; and the old files could not be put back"
@@ -83,9 +86,9 @@ roll_back() {
 transact() {
     trap '' HUP
     stamp=$(date -u +%Y%m%dT%H%M%S%N) generation=new
-    why=$(each_file draft_one && commit_phase early && prepare 2>&1) || refuse refused "$why"
+    why=$(each_file draft_one && commit_phase early && prepare 2>&1) || refuse "$(refusal $?)" "$why"
     if "$restarts"; then
-        [ "$(daemon_pids)" = "$old_pid" ] || refuse refused "the daemon was started or stopped meanwhile"
+        [ "$(daemon_pids)" = "$old_pid" ] || refuse overtaken "the daemon was started or stopped meanwhile"
         why=$(may_stop && check_before_stop) || refuse postponed "$why"
         # From here on, a later run knows to start the daemon if this shell dies.
         { chmod 644 "$work/intent" && mv -f "$work/intent" "$intent"; } || refuse refused "$intent cannot be written"
@@ -101,7 +104,8 @@ transact() {
         rm -f "$intent"
     else
         why=$(check_before_stop && check_after_stop) || refuse postponed "$why"
-        why=$(commit_phase stopped && while_stopped 2>&1) || { restore_phase stopped; refuse refused "$why"; }
+        why=$(commit_phase stopped && while_stopped 2>&1) ||
+            { kind=$(refusal $?); restore_phase stopped; refuse "$kind" "$why"; }
     fi
     why=$(commit_phase late && verify) || finish unsettled "$why"
     finish "done" ''

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 # Replacing a file in one step, as the user who controls its place. Each function says why it failed.
+# The status 75 means that someone else was quicker, so that a new plan may succeed.
 
 # as_writer PATH SCRIPT ARGUMENT...: root writes only where root alone controls every directory on the way.
 as_writer() {
@@ -12,6 +13,7 @@ as_writer() {
     $([ -z "$writer" ] || runner_for "$writer") sh -c '
         target=$(readlink -m "$1") && shift && draft=$target.gpufleet-new || exit
         fail() { echo "$target $*"; exit 1; }
+        overtaken() { echo "$target has changed since it was read"; exit 75; }
         digest() { if [ -e "$target" ]; then sha256sum <"$target" | cut -c 1-64; else echo absent; fi; }
         '"$writer_script" sh "$writer_path" "$@" 2>&1
 }
@@ -21,7 +23,7 @@ as_writer() {
 draft_file() {
     # shellcheck disable=SC2016
     as_writer "$1" '
-        [ "$1" = any ] || [ "$(digest)" = "$1" ] || fail "has changed since it was read"
+        [ "$1" = any ] || [ "$(digest)" = "$1" ] || overtaken
         umask 022
         mkdir -p "${target%/*}" && rm -f "$draft" || exit
         if [ -e "$target" ]; then
@@ -39,7 +41,7 @@ draft_file() {
 commit_file() {
     # shellcheck disable=SC2016
     as_writer "$1" '
-        [ "$1" = any ] || [ "$(digest)" = "$1" ] || fail "has changed since it was read"
+        [ "$1" = any ] || [ "$(digest)" = "$1" ] || overtaken
         if [ "$2" = put ]; then mv -f "$draft" "$target"; else rm -f "$target" "$draft"; fi' "$2" "$3"
 }
 
