@@ -7,6 +7,7 @@ from typing import Any
 
 from ..module_utils._options import BUDGET, REPORT_DIR, REQUEST, SLICED, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._audit.files import write_files
 from ..plugin_utils._heal import report as heal
 from ..plugin_utils._heal.report import of_heal
@@ -33,7 +34,7 @@ class ActionModule(FleetAction):
     spec = SLICED | BUDGET | REPORT_DIR | REQUEST | _GUARDS | _OWN
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         state, step = RunState(task_vars), options["step"]
         if step == "switch":
             return flip_switch(state, options)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._heal.metrics_files import write_metrics
 from ..plugin_utils._ledger.cluster_state import ResourceManagerWrite
 from ..plugin_utils._ledger.resourcemanager_host import read_resourcemanager, write_resourcemanager
@@ -27,7 +28,7 @@ class ActionModule(FleetAction):
     spec |= {"metrics_dir": {"type": "str"}}
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         host, step, dry_run = self.channel(options), options["step"], self._task.check_mode
         if step in ("read", "lock"):
             return {
@@ -37,21 +38,21 @@ class ActionModule(FleetAction):
             }
         if step == "metrics":
             if options["metrics_dir"]:
-                write_metrics(host, options["metrics_dir"], unpack(dict[str, str], options["write"]))
+                write_metrics(host, options["metrics_dir"], unpack(dict[str, str], options["write"] or ""))
             return {}
         return self._wait(options) if step == "wait" else self._write(options)
 
-    def _write(self, options: dict[str, Any]) -> Result:
-        write = ResourceManagerWrite() if options["abandon"] else unpack(ResourceManagerWrite, options["write"])
+    def _write(self, options: Options) -> Result:
+        write = ResourceManagerWrite() if options["abandon"] else unpack(ResourceManagerWrite, options["write"] or "")
         result = write_resourcemanager(
-            self.channel(options), options, write, options["run"], dry_run=self._task.check_mode
+            self.channel(options), options, write, options["run"] or "", dry_run=self._task.check_mode
         )
         return result | {
             "written": not (options["abandon"] or result.get("failed")),
             "diff": result.get("diff", []) if self._task.diff else [],
         }
 
-    def _wait(self, options: dict[str, Any]) -> Result:
+    def _wait(self, options: Options) -> Result:
         draining = await_drains(
             self.channel(options), options, options["hosts"], lambda text: self.show([(text, None)])
         )

@@ -5,6 +5,7 @@ from typing import Any
 from ..module_utils._options import BUDGET, REQUEST, SLICED, OptionError, Spec
 from ..module_utils._shell import excerpt
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._configure.steps import STEPS, configured
 from ..plugin_utils._out_of_service import operation
 from ..plugin_utils._out_of_service.run_state import RunState
@@ -27,7 +28,7 @@ class ActionModule(FleetAction):
     }
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         state, step = RunState(task_vars), options["step"]
         if step == "find":
             typed = self._variable("gpufleet_target", task_vars)
@@ -49,7 +50,7 @@ class ActionModule(FleetAction):
             return result | {"artifact": published(playbook, told, self.part(options, task_vars))}
         return STEPS[step](state, options)
 
-    def _targets(self, options: dict[str, Any], task_vars: dict[str, Any]) -> list[str]:
+    def _targets(self, options: Options, task_vars: dict[str, Any]) -> list[str]:
         parts = [part.strip() for part in options["target"] or () if part.strip()]
         if not parts:
             raise OptionError("gpufleet_target is required: a host, several with commas, or a pattern")

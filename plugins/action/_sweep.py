@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils._options import END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._heal.observe import sweep_node
 from ..plugin_utils._output.results import Result
 from ..plugin_utils._records.documents import pack
@@ -23,5 +24,5 @@ _POLICY: Spec = {
 class ActionModule(FleetAction):
     spec = NM_RESTART | MANAGE_CONFIG | END_HOLDER | _POLICY
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         return {"sweep": pack(sweep_node(self.channel(options), options))}

@@ -17,6 +17,7 @@ from ..module_utils._options import (
     VERSION,
 )
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._audit.entries import audit_worker
 from ..plugin_utils._output.results import Result
 from ..plugin_utils._records.documents import pack
@@ -39,6 +40,6 @@ class ActionModule(FleetAction):
         | AUDIT
     )
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         result = {"host": audit_worker(self.channel(options), options)}
         return {"packed": pack(result)} if options["compact"] else result

@@ -7,6 +7,7 @@ from ansible.errors import AnsibleActionFail
 
 from ..module_utils._options import FAIL_ON, REPORT_DIR, RM_URL, SLICED, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._audit.cluster import fleet_report
 from ..plugin_utils._audit.document import of_audit
 from ..plugin_utils._audit.files import write_reports
@@ -26,7 +27,7 @@ class ActionModule(FleetAction):
     spec = SLICED | FAIL_ON | RM_URL | _OWN | REPORT_DIR
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         report = fleet_report(collect_fleet(options, task_vars))
         self.show([("", None), *summary(report)])
         try:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..module_utils._options import FAIL_ON, ISOLATION, RULES, VERSION, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._audit.directory_check import check_directory
 from ..plugin_utils._audit.terminal import directory_summary
 from ..plugin_utils._output.results import Result
@@ -19,7 +20,7 @@ class ActionModule(FleetAction):
     _requires_connection = False
     spec = VERSION | ISOLATION | RULES | FAIL_ON | _OWN
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         result = check_directory(options)
         self.show([("", None), *directory_summary(result), ("", None)])
         counts = Counter(item["severity"] for item in result["findings"])

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils._options import ACCESS, DAEMON, HOST, RESOURCEMANAGER, RM_URL, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._observe.resourcemanager import ask_cluster
 from ..plugin_utils._output.results import Result
 
@@ -14,5 +15,5 @@ class ActionModule(FleetAction):
     spec = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | _OWN
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         return ask_cluster(self.channel(options), options, None, live_maximum=options["live_maximum"]).facts()

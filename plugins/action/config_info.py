@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils._options import DAEMON, HOST, NM_UNIT, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._hadoop.daemon_files import SITE_FILES
 from ..plugin_utils._observe.config_files import read_configuration
 from ..plugin_utils._output.results import Result
@@ -20,5 +21,5 @@ class ActionModule(FleetAction):
     spec = HOST | DAEMON | NM_UNIT | _OWN
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         return read_configuration(self.channel(options), options)

@@ -14,6 +14,7 @@ from ..module_utils._options import (
     Spec,
 )
 from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._out_of_service.apply import change_node
 from ..plugin_utils._out_of_service.drain import end_drain
 from ..plugin_utils._out_of_service.run_state import who
@@ -41,7 +42,7 @@ class ActionModule(ChangingAction):
     spec = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | REQUEST | END_HOLDER | START_STOPPED | PLAN_ONLY | _OWN
     task_only = frozenset({"action", "order", "until", "plan_only"})
 
-    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: Options, task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         action, host = options["action"], self.channel(options)
         if action == "end_drain":
             name = self._task.delegate_to or task_vars["inventory_hostname"]

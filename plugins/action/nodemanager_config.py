@@ -4,6 +4,7 @@ from typing import Any
 
 from ..module_utils._options import CONFIGURE, DRIVER_WAIT, ISOLATION, NM_RESTART, Spec
 from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._configure.worker import configure_worker
 from ..plugin_utils._output.results import Result
 from ..plugin_utils._transaction.host_plan import retry_when_overtaken
@@ -25,6 +26,6 @@ class ActionModule(ChangingAction):
     spec = NM_RESTART | CONFIGURE | DRIVER_WAIT | ISOLATION | _OWN
     task_only = frozenset({"plan_only", "rm_knows_gpus", "order"})
 
-    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: Options, task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         host = self.channel(options)
         return retry_when_overtaken(host, options, lambda: configure_worker(host, options, dry_run=dry_run))

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..module_utils._options import OptionError, Spec
 from ..plugin_utils._ansible.action import FleetAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._configure.rollout import plan_rollout
 from ..plugin_utils._output.results import Result
 
@@ -19,7 +20,7 @@ class ActionModule(FleetAction):
     spec = _OWN | {"canary_tasks": {"type": "path"}, "batch_size": {"type": "str", "default": "10%"}}
     task_only = frozenset(_OWN)
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         check = options["canary_tasks"] and Path(options["canary_tasks"]).absolute()
         if check and not check.is_file():
             raise OptionError(f"gpufleet_canary_tasks: there is no file {check} on the controller")

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..module_utils._options import MANAGE_CONFIG, PLAN_ONLY, RM_RESTART, SLICED, OptionError, Spec
 from ..plugin_utils._ansible.action import ChangingAction
+from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._out_of_service.run_state import RunState, report_in, who
 from ..plugin_utils._output.lines import grouped
 from ..plugin_utils._output.results import Result
@@ -28,7 +29,7 @@ class ActionModule(ChangingAction):
     spec = SLICED | RM_RESTART | MANAGE_CONFIG | PLAN_ONLY | _OWN
     task_only = frozenset({"plan_only"})
 
-    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: Options, task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         if options["sliced"] and options["safe_mode"] == "restart":
             raise OptionError("each slice would restart the ResourceManagers anew; run restart as one job")
         host, state = self.channel(options), RunState(task_vars)

@@ -3,11 +3,13 @@
 import importlib
 import json
 import re
+from typing import Any, get_type_hints
 
 import pytest
 import yaml
 
 from plugins.inventory.cluster import DOCUMENTATION
+from plugins.plugin_utils._ansible.options import Options
 from plugins.plugin_utils._audit.cluster import fleet_report
 from plugins.plugin_utils._audit.rules import audit  # noqa: F401
 from plugins.plugin_utils._audit.rules.fleet import Fleet
@@ -26,6 +28,22 @@ def test_documented_options_are_the_real_ones(task):
     spec = importlib.import_module(f"plugins.action.{task}").ActionModule.spec
 
     assert without(documented_options(task), "description") == without(spec, "no_log")
+
+
+def test_each_option_has_the_type_that_its_spec_gives():
+    plain = {"str": str, "path": str, "int": int, "bool": bool, "float": float, "dict": dict[Any, Any]}
+    lists = {"str": list[str], "dict": list[dict[str, Any]]}
+    actions = [importlib.import_module(f"plugins.action.{task}").ActionModule for task in TASKS if task != "_rejoin"]
+
+    def type_of(option):
+        if option["type"] == "raw":
+            return Any
+        kind = plain.get(option["type"]) or lists[option["elements"]]
+        return kind if "default" in option or option.get("required") else kind | None
+
+    specified = {(name, type_of(option)) for action in actions for name, option in action.spec.items()}
+
+    assert specified ^ set(get_type_hints(Options).items()) == set()
 
 
 def test_ansible_doc_reads_every_task(controller):

@@ -17,6 +17,7 @@ from .._output.artifact import slice_name
 from .._output.lines import ERROR, WARNING, Line, counted, grouped, messages
 from .._output.results import Refusal, Result, failed
 from .channel import AnsibleChannel
+from .options import Options
 from .variables import is_unset, validated
 
 _COLOURS = {ERROR: "red", WARNING: "yellow"}
@@ -29,7 +30,7 @@ class FleetAction(ActionBase):
     # These belong to one use of a task, and have no variable.
     task_only: ClassVar[frozenset[str]] = frozenset()
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
@@ -46,7 +47,7 @@ class FleetAction(ActionBase):
         # Before ansible-core 2.19, braces in a host's text would otherwise run on the controller.
         return dict(wrap_var({"changed": False, **result}))
 
-    def channel(self, options: dict[str, Any]) -> AnsibleChannel:
+    def channel(self, options: Options) -> AnsibleChannel:
         return AnsibleChannel(self, options["host_root"])
 
     def show(self, lines: list[Line]) -> None:
@@ -60,7 +61,7 @@ class FleetAction(ActionBase):
         )
         return [str(name) for name in lookup.run([pattern], task_vars)]
 
-    def part(self, options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> str | None:
+    def part(self, options: Options, task_vars: Mapping[str, Any]) -> str | None:
         return slice_name(task_vars["ansible_play_hosts_all"], is_sliced=options["sliced"])
 
     def failure(self, subject: str, counts: Mapping[str, int], fail_on: str) -> Result | None:
@@ -69,7 +70,7 @@ class FleetAction(ActionBase):
         message = f"{subject} has {counted(failing, 'finding')} at or above gpufleet_fail_on={fail_on}."
         return failed(message) if failing else None
 
-    def _options(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+    def _options(self, task_vars: dict[str, Any]) -> Options:
         given = {
             name: self._variable(f"gpufleet_{name}", task_vars) for name in self.spec if name not in self.task_only
         }
@@ -92,10 +93,10 @@ class FleetAction(ActionBase):
 class ChangingAction(FleetAction):
     """A task that changes a host. Check mode plans exactly as a real run does, and stops there."""
 
-    def change(self, options: dict[str, Any], task_vars: dict[str, Any], *, dry_run: bool) -> Result:
+    def change(self, options: Options, task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         raise NotImplementedError
 
-    def perform(self, options: dict[str, Any], task_vars: dict[str, Any]) -> Result:
+    def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         try:
             result = self.change(options, task_vars, dry_run=self._task.check_mode or options.get("plan_only", False))
         finally:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ...module_utils._options import OptionError, Spec, check_values
+from .options import Options
 
 _NAMING_GPUS = ("gpus", "reserved_gpus")
 # An IPv6 address stands in brackets too.
@@ -17,7 +18,8 @@ _YAML_LIST = re.compile(r"-\s.*|\[(?![0-9a-fA-F:]*::).*\]", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[^\s:={]+\s*=")
 
 
-def validated(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
+def validated(spec: Spec, given: Mapping[str, Any]) -> Options:
+    """Bring the given values to their clean form, check them against the spec, and fill in its defaults."""
     tidy = {name: _tidied(name, value, spec.get(name, {})) for name, value in given.items() if not is_unset(value)}
     result = ArgumentSpecValidator(spec).validate(tidy)
     if result.unsupported_parameters:
@@ -25,9 +27,8 @@ def validated(spec: Spec, given: Mapping[str, Any]) -> dict[str, Any]:
         raise OptionError(f"there is no option {unknown}; the options are {known}")
     if result.error_messages:
         raise OptionError(f"{result.error_messages[0]} (the option, or its gpufleet_ variable)")
-    options: dict[str, Any] = result.validated_parameters
-    check_values(options)
-    return options
+    check_values(result.validated_parameters)
+    return cast(Options, result.validated_parameters)
 
 
 def is_unset(value: Any) -> bool:

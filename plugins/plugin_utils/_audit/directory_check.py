@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ...module_utils._options import OptionError
 from ...module_utils._shell import OUTPUT_LIMIT
+from .._ansible.options import Options
 from .._hadoop import executor_cfg
 from .._hadoop.configuration import Jvm
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER, NODE_RESOURCES, load_daemon_files
@@ -24,7 +23,7 @@ from .rules.rule import FILES, RULES, Finding, settle
 from .rules.subjects import setup_from
 
 
-def check_directory(options: Mapping[str, Any]) -> Entry:
+def check_directory(options: Options) -> Entry:
     directory = Path(options["config_dir"]).absolute()
     if not (directory / "yarn-site.xml").exists():
         raise OptionError(f"gpufleet_config_dir: there is no yarn-site.xml in {directory} on the controller")

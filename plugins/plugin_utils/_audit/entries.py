@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from ...module_utils._gpu.facts import health_facts
 from ...module_utils._gpu.health import judge, policy_from
 from ...module_utils._gpu.model import UNKNOWN, HostHealth
 from ...module_utils._shell import excerpt
+from .._ansible.options import Options
 from .._hadoop import executor, java, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError
@@ -63,7 +64,7 @@ def normalised(config: Configuration, names: Iterable[str]) -> dict[str, str | N
     return values | {name: value for name, value in meant.items() if name in values}
 
 
-def nodemanager_facts(worker: Worker, options: Mapping[str, Any]) -> Entry:
+def nodemanager_facts(worker: Worker, options: Options) -> Entry:
     daemon, startup, setup = worker.daemon, worker.startup, setup_of(worker)
     process, restart, obstacles = daemon.process, restart_obstacles(worker), fence_obstacles(worker, options)
     configured_name = setup.config.trimmed(keys.NM_ADDRESS).rpartition(":")[0] if setup else ""
@@ -110,13 +111,13 @@ def _running_facts(worker: Worker) -> Entry:
     }
 
 
-def audit_worker(host: Channel, options: Mapping[str, Any]) -> Entry:
+def audit_worker(host: Channel, options: Options) -> Entry:
     # A wrong variable is told before the host is visited.
     policy_from(options), disabled_rules(options["disabled_rules"])
     return entry_of(observe_worker(host, options, with_gpus=True), options)
 
 
-def entry_of(worker: Worker, options: Mapping[str, Any]) -> Entry:
+def entry_of(worker: Worker, options: Options) -> Entry:
     policy, disabled = policy_from(options), disabled_rules(options["disabled_rules"])
     assert worker.gpus is not None
     node = Node(worker, judge(worker.gpus, policy, _isolated_containers(worker)), options)

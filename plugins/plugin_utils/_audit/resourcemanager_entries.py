@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ...module_utils._cluster.replies import UNLIMITED
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._shell import excerpt
+from .._ansible.options import Options
 from .._hadoop import keys, queues, resource_types
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError
@@ -32,7 +32,7 @@ _UNKNOWN: Entry = {
 }
 
 
-def audit_resourcemanager(host: Channel, options: Mapping[str, Any]) -> Entry:
+def audit_resourcemanager(host: Channel, options: Options) -> Entry:
     """Its entry, and the cluster as seen from its host."""
     disabled = disabled_rules(options["disabled_rules"])
     manager = observe_resourcemanager(host, options)

@@ -11,6 +11,7 @@ from ...module_utils._cluster.access import Access
 from ...module_utils._cluster.http import fetcher, run_here
 from ...module_utils._cluster.view import ClusterUnavailable, base_url, read_cluster
 from ...module_utils._options import OptionError
+from .._ansible.options import Options
 from .._records.documents import unpack
 from .._records.ledger import Ledger, merged
 from .entries import Entry, unaudited_entry
@@ -21,7 +22,7 @@ from .rules.fleet import Fleet
 _TOLD = ("host", "resourcemanager", "cluster", "cluster_error", "cluster_locked", "ledger", "msg", "unreachable")
 
 
-def collect_fleet(options: Mapping[str, Any], task_vars: Mapping[str, Any]) -> Fleet:
+def collect_fleet(options: Options, task_vars: Mapping[str, Any]) -> Fleet:
     hostvars = task_vars["hostvars"]
     hosts = {}
     for name in task_vars["ansible_play_hosts_all"]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._safe_mode.episode import RESTART, Episode
+from .._ansible.options import Options
 from .._audit.rules.running import changed_settings
 from .._hadoop import java, keys, resource_types
 from .._hadoop.configuration import Configuration, differing
@@ -40,7 +40,7 @@ _CALCULATOR_EFFECT = (
 )
 
 
-def configure_resourcemanager(host: Channel, options: Mapping[str, Any], *, dry_run: bool) -> Result:
+def configure_resourcemanager(host: Channel, options: Options, *, dry_run: bool) -> Result:
     manager = observe_resourcemanager(host, options)
     daemon = manager.daemon
     config, extended = loaded(daemon, manager.files)
@@ -95,7 +95,7 @@ def _wanted(
     config: Configuration,
     extended: Configuration,
     cluster: ClusterView | None,
-    options: Mapping[str, Any],
+    options: Options,
 ) -> Iterator[Wanted]:
     yield from settings.type_settings(config, [*options["resource_types"], *options["workers_types"]])
     if uses_capacity_scheduler(config) and extended.trimmed(keys.CALCULATOR) != keys.DOMINANT_CALCULATOR:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .._ansible.options import Options
 from .._ledger.budget import Share
 from .._out_of_service.operation import begin, claim, settle, with_orders
 from .._out_of_service.run_state import RunState, report_in
@@ -21,7 +22,7 @@ def configured(state: RunState) -> dict[str, Mapping[str, Any]]:
     return {name: result for name, result in results.items() if result}
 
 
-def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:
+def begin_configure(state: RunState, options: Options) -> Result:
     """Without gpufleet_empty_nodes, a cluster that cannot be read is for configure itself to deal with."""
     try:
         result, cluster = begin(state, options), state.cluster("read")
@@ -44,13 +45,13 @@ def begin_configure(state: RunState, options: Mapping[str, Any]) -> Result:
     }
 
 
-def readmit(state: RunState, options: Mapping[str, Any]) -> Result:
+def readmit(state: RunState, options: Options) -> Result:
     """configure starts the nodes itself, and `empty` sees them back."""
     result, _ = state.decide(lambda draft: emptying.readmit(draft, state.result("run")["emptied"]))
     return result | {"orders": {}, "has_grants": False}
 
 
-def empty(state: RunState, options: Mapping[str, Any]) -> Result:
+def empty(state: RunState, options: Options) -> Result:
     results = {
         str(name): state.of_host(name, "__configure_worker") or state.of_host(name, "__configure_plan")
         for name in state.variables["ansible_play_hosts_all"]
@@ -61,6 +62,6 @@ def empty(state: RunState, options: Mapping[str, Any]) -> Result:
     return with_orders(*state.decide(lambda draft: emptying.empty_nodes(draft, reports, waiting, share)), options)
 
 
-STEPS: dict[str, Callable[[RunState, Mapping[str, Any]], Result]] = {
+STEPS: dict[str, Callable[[RunState, Options], Result]] = {
     step.__name__: step for step in (claim, settle, begin_configure, readmit, empty)
 }

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
+from .._ansible.options import Options
 from .._audit.rules.running import changed_settings
 from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration, differing
@@ -37,7 +36,7 @@ _EXECUTOR_EFFECT = (
 )
 
 
-def configure_worker(host: Channel, options: Mapping[str, Any], *, dry_run: bool) -> Result:
+def configure_worker(host: Channel, options: Options, *, dry_run: bool) -> Result:
     node = observe_node(host, options)
     planner = _Configuration(node, options)
     result = apply(

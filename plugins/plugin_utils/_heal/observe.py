@@ -14,6 +14,7 @@ from ...module_utils._gpu.kernel_log import KernelLog
 from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN, JudgedGpu
 from ...module_utils._gpu.xids import last_all_clear
 from ...module_utils._shell import excerpt
+from .._ansible.options import Options
 from .._audit.rules.subjects import Node
 from .._hadoop import executor, services
 from .._hadoop.files import Absence
@@ -34,7 +35,7 @@ from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, 
 _BOOT_SECONDS = 600
 
 
-def sweep_node(host: Channel, options: Mapping[str, Any]) -> Sweep:
+def sweep_node(host: Channel, options: Options) -> Sweep:
     policy_from(options)
     worker = observe_worker(host, options, with_gpus=True)
     sweep = sweep_of(worker, options)
@@ -51,12 +52,12 @@ def sweep_node(host: Channel, options: Mapping[str, Any]) -> Sweep:
     return sweep
 
 
-def sweep_of(worker: Worker, options: Mapping[str, Any]) -> Sweep:
+def sweep_of(worker: Worker, options: Options) -> Sweep:
     return _Sweeper(node_state_of(worker, options, "it is not asked in a sweep"), options).sweep()
 
 
 class _Sweeper:
-    def __init__(self, node: NodeState, options: Mapping[str, Any]) -> None:
+    def __init__(self, node: NodeState, options: Options) -> None:
         assert node.worker.gpus is not None
         self.node, self.options, self.worker = node, options, node.worker
         self.snapshot, self.health = node.worker.gpus, node.health

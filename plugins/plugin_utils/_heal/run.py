@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._shell import excerpt
+from .._ansible.options import Options
 from .._ledger.budget import Share
 from .._ledger.draft import LedgerDraft, LedgerUpdate, Run
 from .._out_of_service import operation
@@ -21,7 +20,7 @@ from .sweep import Sweep
 
 
 class Healing:
-    def __init__(self, state: RunState, options: Mapping[str, Any], *, dry_run: bool) -> None:
+    def __init__(self, state: RunState, options: Options, *, dry_run: bool) -> None:
         self.state, self.options, self.dry_run = state, options, dry_run
         self.guards = Guards(
             budget=Share.parse("max_unavailable", options["max_unavailable"]),
@@ -104,7 +103,7 @@ class Healing:
         return self._previewed() | {"acted": False}, errors
 
 
-def flip_switch(state: RunState, options: Mapping[str, Any]) -> Result:
+def flip_switch(state: RunState, options: Options) -> Result:
     def plan(draft: LedgerDraft) -> None:
         switch = draft.switch
         if options["action"] == "pause_heal":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 from ansible.module_utils.basic import missing_required_lib
 
@@ -56,7 +56,7 @@ class _Visit:
         try:
             self._options = validated(SPEC, {key: variables.get(f"gpufleet_{key}") for key in SPEC})
             policy_from(self._options)
-            given = validated(_LOGIN, {key: variables.get(key) for key in _LOGIN})
+            given = cast(dict[str, Any], validated(_LOGIN, {key: variables.get(key) for key in _LOGIN}))
             arguments = shlex.split(given["ansible_ssh_common_args"])
         except ValueError as error:
             raise OptionError(f"{name}: {error}") from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._safe_mode.threshold import needed
 from ...module_utils._shell import excerpt
+from .._ansible.options import Options
 from .._hadoop import exclude_file, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence, ConfigError
@@ -30,7 +31,7 @@ from .cluster_state import ExcludeFile, ResourceManagerView, ResourceManagerWrit
 from .store import LedgerStore, read_ledger
 
 
-def read_resourcemanager(host: Channel, options: Mapping[str, Any], lock_for: str | None) -> ResourceManagerView:
+def read_resourcemanager(host: Channel, options: Options, lock_for: str | None) -> ResourceManagerView:
     store = LedgerStore(host, options["state_dir"], lock_for or "")
     if lock_for:
         store.lock()
@@ -42,7 +43,7 @@ def read_resourcemanager(host: Channel, options: Mapping[str, Any], lock_for: st
         raise
 
 
-def _view(host: Channel, options: Mapping[str, Any]) -> ResourceManagerView:
+def _view(host: Channel, options: Options) -> ResourceManagerView:
     daemon = find_daemon(host, RESOURCEMANAGER, options, also=our_files(options))
     config, _ = loaded(daemon, None if daemon.missing_configuration() else daemon.files)
     own_id, own_url = identity(daemon, config)
@@ -68,7 +69,7 @@ def _view(host: Channel, options: Mapping[str, Any]) -> ResourceManagerView:
 
 
 def _exclude_file(
-    daemon: Daemon, config: Configuration, options: Mapping[str, Any], nodes: tuple[ClusterNode, ...]
+    daemon: Daemon, config: Configuration, options: Options, nodes: tuple[ClusterNode, ...]
 ) -> ExcludeFile:
     # A relative name is opened from the daemon's working directory.
     path, include_path = (
@@ -105,7 +106,7 @@ def _exclude_file(
 
 
 def write_resourcemanager(
-    host: Channel, options: Mapping[str, Any], write: ResourceManagerWrite, run_id: str, *, dry_run: bool
+    host: Channel, options: Options, write: ResourceManagerWrite, run_id: str, *, dry_run: bool
 ) -> Result:
     """And gives up the lock."""
     store, excludes = (
@@ -122,7 +123,7 @@ def write_resourcemanager(
     return result | {"changed": bool(write.is_change or result.get("changed"))}
 
 
-def _exclude(host: Channel, options: Mapping[str, Any], write: ResourceManagerWrite, *, dry_run: bool) -> Result:
+def _exclude(host: Channel, options: Options, write: ResourceManagerWrite, *, dry_run: bool) -> Result:
     assert write.exclude is not None
     daemon = find_daemon(host, RESOURCEMANAGER, options)
     own_url = identity(daemon, loaded(daemon, None if daemon.missing_configuration() else daemon.files)[0])[1]

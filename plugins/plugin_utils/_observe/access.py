@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._cluster.access import Access
+from .._ansible.options import Options
 from .._hadoop.configuration import Configuration, Jvm
 from .._hadoop.web_addresses import uses_kerberos
 
 
-def chosen_access(options: Mapping[str, Any]) -> Access:
+def chosen_access(options: Options) -> Access:
     return Access(
         uses_kerberos=bool(options.get("keytab")),
         keytab=options.get("keytab"),

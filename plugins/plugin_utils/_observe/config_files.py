@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from .._ansible.options import Options
 from .._hadoop import java
 from .._hadoop.configuration import Configuration, Jvm
 from .._hadoop.files import ConfigUnknown, Place
@@ -13,7 +14,7 @@ from .channel import Channel
 from .daemon import NODEMANAGER, Daemon, find_daemon
 
 
-def read_configuration(host: Channel, options: Mapping[str, Any]) -> dict[str, Any]:
+def read_configuration(host: Channel, options: Options) -> dict[str, Any]:
     names = [name.strip() for name in options["files"]]
     daemon = find_daemon(host, NODEMANAGER, options, names)
     if daemon.conf_dir is None:
@@ -43,9 +44,9 @@ def read_configuration(host: Channel, options: Mapping[str, Any]) -> dict[str, A
     }
 
 
-def _jvm(daemon: Daemon, options: Mapping[str, Any]) -> Jvm:
-    def given(name: str, otherwise: Mapping[str, str]) -> Mapping[str, str]:
-        return otherwise if options[name] is None else {str(key): str(value) for key, value in options[name].items()}
+def _jvm(daemon: Daemon, options: Options) -> Jvm:
+    def given(chosen: Mapping[Any, Any] | None, otherwise: Mapping[str, str]) -> Mapping[str, str]:
+        return otherwise if chosen is None else {str(key): str(value) for key, value in chosen.items()}
 
     env = (daemon.process and daemon.process.env) or daemon.session_env
-    return Jvm(given("env", env), given("system_properties", daemon.system_properties()))
+    return Jvm(given(options["env"], env), given(options["system_properties"], daemon.system_properties()))

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 from ...module_utils._cluster.access import Access
 from ...module_utils._gpu.model import integer
 from ...module_utils._options import OptionError
 from ...module_utils._shell import ProbeError, Sections, command, text_of
+from .._ansible.options import Options
 from .._hadoop.configuration import Configuration, Jvm
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER, NODE_RESOURCES, SITE_FILES, DaemonFiles, load_daemon_files
 from .._hadoop.files import Absence, ConfigError, ConfigUnknown
@@ -33,6 +33,15 @@ class Role:
     short: str
     main_class: str
     further_file: str
+
+    def chosen_unit(self, options: Options) -> str | None:
+        return options.get("nm_unit") if self is NODEMANAGER else options.get("rm_unit")
+
+    def chosen_commands(self, options: Options) -> tuple[str | None, str | None]:
+        """Give the user's commands to stop and to start the daemon."""
+        if self is NODEMANAGER:
+            return options["nm_stop_command"], options["nm_start_command"]
+        return options["rm_stop_command"], options["rm_start_command"]
 
     def units(self, chosen: str | None) -> list[str]:
         name = self.title.lower()
@@ -152,13 +161,13 @@ def _defined(arguments: Sequence[str]) -> dict[str, str]:
 
 
 def find_daemon(
-    host: Channel, role: Role, options: Mapping[str, Any], files: Sequence[str] | None = None, also: Sequence[str] = ()
+    host: Channel, role: Role, options: Options, files: Sequence[str] | None = None, also: Sequence[str] = ()
 ) -> Daemon:
     """`files` are fetched on the way; by default those that the daemon loads, and those in `also`."""
     checked_release(options.get("hadoop_version"))
     files = (*SITE_FILES, role.further_file, *_ENV_SCRIPTS, *also) if files is None else files
     seconds, wanted_dir = max(options["probe_timeout"], 20), _clean(options["conf_dir"])
-    units = " ".join(role.units(options.get(f"{role.short}_unit")))
+    units = " ".join(role.units(role.chosen_unit(options)))
     arguments = (role.main_class, role.short, role.title.upper(), units, options["yarn_user"] or "", wanted_dir or "")
     sections = host(functions("user") + functions("survey") + command("bounded", seconds, "survey", *arguments, *files))
     if "likely-dir" not in sections:
@@ -168,7 +177,7 @@ def find_daemon(
     if options["yarn_user"] and account is None:
         raise OptionError(f"gpufleet_yarn_user: the host has no user {options['yarn_user']!r}")
     unit = environment(text_of(sections, "unit").replace("\n", "\0"))
-    if (chosen := options.get(f"{role.short}_unit")) and not unit:
+    if (chosen := role.chosen_unit(options)) and not unit:
         raise OptionError(f"gpufleet_{role.short}_unit: the host has no systemd unit {chosen!r}")
     # Without a YARN account, an ordinary login may trust its own processes. Root may not: sudo runs as root too.
     trusted_uid = account.uid if account else my_uid or None
@@ -235,5 +244,5 @@ def loaded(daemon: Daemon, files: DaemonFiles | None) -> tuple[Configuration, Co
     return files.config, files.extended
 
 
-def manages_files(daemon: Daemon, options: Mapping[str, Any]) -> bool:
+def manages_files(daemon: Daemon, options: Options) -> bool:
     return daemon.managed_by is None if options["manage_config"] is None else bool(options["manage_config"])

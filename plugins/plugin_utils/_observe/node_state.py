@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._cluster.replies import ClusterNode
@@ -13,6 +12,7 @@ from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._gpu.facts import reasons
 from ...module_utils._gpu.health import judge, policy_from
 from ...module_utils._gpu.model import FAILED, HostHealth
+from .._ansible.options import Options
 from .._hadoop import discovery, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.device_list import Device
@@ -110,7 +110,7 @@ class NodeState:
         )
 
 
-def observe_node(host: Channel, options: Mapping[str, Any]) -> NodeState:
+def observe_node(host: Channel, options: Options) -> NodeState:
     policy_from(options)
     worker = observe_worker(host, options, with_gpus=True)
     loaded(worker.daemon, worker.files)
@@ -122,7 +122,7 @@ def observe_node(host: Channel, options: Mapping[str, Any]) -> NodeState:
     return node_state_of(worker, options, cluster)
 
 
-def node_state_of(worker: Worker, options: Mapping[str, Any], cluster: ClusterView | str) -> NodeState:
+def node_state_of(worker: Worker, options: Options, cluster: ClusterView | str) -> NodeState:
     config, extended = loaded(worker.daemon, worker.files)
     assert worker.gpus is not None
     path = intent_path(options["state_dir"], worker.daemon)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ...module_utils._gpu import probe
 from ...module_utils._gpu.snapshot import GpuSnapshot, read_snapshot
 from ...module_utils._shell import Sections, command, text_of
+from .._ansible.options import Options
 from .._hadoop import discovery, executor, keys, services
 from .._hadoop.configuration import Configuration, Jvm
 from .._hadoop.daemon_files import GPU_LIST, NODE_RESOURCES, SITE_FILES, DaemonFiles, load_daemon_files
@@ -51,7 +50,7 @@ class Worker:
     gpus: GpuSnapshot | None
 
 
-def observe_worker(host: Channel, options: Mapping[str, Any], *, with_gpus: bool) -> Worker:
+def observe_worker(host: Channel, options: Options, *, with_gpus: bool) -> Worker:
     daemon = find_daemon(
         host, NODEMANAGER, options, also=[GPU_LIST, *(f"{options['state_dir']}/{name}" for name in _OURS)]
     )
@@ -118,7 +117,7 @@ def _recorded_home(daemon: Daemon, state_dir: str) -> str | None:
 
 
 def inspect_files(
-    daemon: Daemon, files: DaemonFiles, options: Mapping[str, Any], known: Evidence
+    daemon: Daemon, files: DaemonFiles, options: Options, known: Evidence
 ) -> tuple[Evidence, ExecutorFile | None]:
     """The evidence for files that are not written yet."""
     assert files.config is not None
@@ -129,7 +128,7 @@ def inspect_files(
     return evidence, executor_files.read_executor_file(daemon.user, sections)
 
 
-def _file_steps(daemon: Daemon, files: DaemonFiles, config: Configuration, options: Mapping[str, Any]) -> str:
+def _file_steps(daemon: Daemon, files: DaemonFiles, config: Configuration, options: Options) -> str:
     paths = services.paths_to_inspect(config)
     return _executor_steps(daemon, files, config, options) + (_inspect("services", *paths) if paths else "")
 
@@ -149,7 +148,7 @@ def _inspect(name: str, *arguments: str, function: str = "inspect") -> str:
     return command("bounded", _STEP_SECONDS, "section", f"paths {name}", function, *arguments)
 
 
-def _executor_steps(daemon: Daemon, files: DaemonFiles, config: Configuration, options: Mapping[str, Any]) -> str:
+def _executor_steps(daemon: Daemon, files: DaemonFiles, config: Configuration, options: Options) -> str:
     if not executor.is_linux(config):
         return ""
     steps, paths = "", []

@@ -10,6 +10,7 @@ from typing import Any
 from ...module_utils._cluster.http import number, text
 from ...module_utils._cluster.view import ClusterUnavailable, ClusterView, await_active, base_url, read_cluster
 from ...module_utils._safe_mode import episode
+from .._ansible.options import Options
 from .._hadoop import keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import DaemonFiles
@@ -41,11 +42,11 @@ class ResourceManager:
     in_force: Mapping[str, str | None] | None
 
 
-def our_files(options: Mapping[str, Any]) -> list[str]:
+def our_files(options: Options) -> list[str]:
     return [f"{options['state_dir']}/{name}" for name in (ledger.NAME, episode.SETTINGS, episode.STATE, episode.FLEET)]
 
 
-def observe_resourcemanager(host: Channel, options: Mapping[str, Any]) -> ResourceManager:
+def observe_resourcemanager(host: Channel, options: Options) -> ResourceManager:
     daemon = find_daemon(host, RESOURCEMANAGER, options, also=our_files(options))
     if missing := daemon.missing_configuration():
         return ResourceManager(daemon, None, Startup((missing,)), None, None)
@@ -105,14 +106,12 @@ def _in_force(daemon: Daemon, config: Configuration) -> Mapping[str, str | None]
     return values if isinstance(values, dict) else None
 
 
-def await_cluster(
-    host: Channel, options: Mapping[str, Any], daemon: Daemon, seconds: int = FAILOVER_SECONDS
-) -> ClusterView:
+def await_cluster(host: Channel, options: Options, daemon: Daemon, seconds: int = FAILOVER_SECONDS) -> ClusterView:
     """Without the live maximum, which would use up an application id."""
     return await_active(lambda: ask_cluster(host, options, daemon, live_maximum=False), seconds)
 
 
-def ask_cluster(host: Channel, options: Mapping[str, Any], daemon: Daemon | None, *, live_maximum: bool) -> ClusterView:
+def ask_cluster(host: Channel, options: Options, daemon: Daemon | None, *, live_maximum: bool) -> ClusterView:
     """From this host, at `rm_url` or at the addresses in its files."""
     urls = [base_url(address) for address in options["rm_url"] or ()]
     if urls and daemon is None:

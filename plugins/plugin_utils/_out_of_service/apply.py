@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._options import OptionError
+from .._ansible.options import Options
 from .._hadoop.files import ConfigError
 from .._ledger.changes import NodeChange
 from .._ledger.node_report import node_report
@@ -29,7 +28,7 @@ _PATIENCE_SECONDS = 60
 _MOST_POSTPONEMENTS = 3
 
 
-def change_node(host: Channel, options: Mapping[str, Any], by: str, *, dry_run: bool) -> Result:
+def change_node(host: Channel, options: Options, by: str, *, dry_run: bool) -> Result:
     node = observe_node(host, options)
     notes: list[str] = []
     if options["order"]:
@@ -80,7 +79,7 @@ def _refusal(node: NodeState, error: ConfigError, changed: bool) -> Result:
     }
 
 
-def _operators_change(node: NodeState, options: Mapping[str, Any], by: str) -> tuple[NodeChange, list[str]]:
+def _operators_change(node: NodeState, options: Options, by: str) -> tuple[NodeChange, list[str]]:
     """With the budget to come: the role asks the ledger for what this order needs."""
     action, names = options["action"], options["gpus"] or []
     mark = operators_mark(by, time.time(), options["reason"])

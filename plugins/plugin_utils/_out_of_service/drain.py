@@ -7,11 +7,11 @@ once. Such a drain would wait for ever. It ends when the NodeManager registers a
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from ...module_utils._cluster.http import entries, text
 from ...module_utils._cluster.node_state import YarnState
+from .._ansible.options import Options
 from .._observe.channel import Channel
 from .._observe.node_state import observe_node
 from .._observe.resourcemanager import ask, await_cluster
@@ -24,7 +24,7 @@ from .._transaction.transaction import Hooks
 _PAUSE_SECONDS = 3
 
 
-def end_drain(host: Channel, options: Mapping[str, Any], tell: Callable[[str], None], *, dry_run: bool) -> Result:
+def end_drain(host: Channel, options: Options, tell: Callable[[str], None], *, dry_run: bool) -> Result:
     node = observe_node(host, options)
     daemon, at_rm = node.worker.daemon, node.at_rm
     plan, told = HostPlan(daemon), ""

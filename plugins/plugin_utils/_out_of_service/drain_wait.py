@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._shell import excerpt
+from .._ansible.options import Options
 from .._observe.channel import Channel
 from .._observe.daemon import RESOURCEMANAGER, find_daemon
 from .._observe.resourcemanager import await_cluster
 
 
-def await_drains(
-    host: Channel, options: Mapping[str, Any], hosts: list[str], tell: Callable[[str], None]
-) -> dict[str, int]:
+def await_drains(host: Channel, options: Options, hosts: list[str], tell: Callable[[str], None]) -> dict[str, int]:
     """The containers on each of those hosts that is still draining when the time is up."""
     daemon, told = find_daemon(host, RESOURCEMANAGER, options), dict[str, int]()
     while True:
@@ -24,6 +22,6 @@ def await_drains(
         if draining and draining != told:
             told = draining
             tell(excerpt("Draining: " + ", ".join(f"{name} (containers: {n})" for name, n in draining.items()), 400))
-        if not draining or time.time() >= options["until"]:
+        if not draining or time.time() >= (options["until"] or 0):
             return draining
         time.sleep(2)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from .._ansible.options import Options
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange
 from .._ledger.draft import LedgerDraft, LedgerUpdate, Run
@@ -22,7 +23,7 @@ from .run_state import RunState, complaint, report_in, who
 _MOST_VISITS = 5
 
 
-def begin(state: RunState, options: Mapping[str, Any]) -> Result:
+def begin(state: RunState, options: Options) -> Result:
     """From the ledger as it was read without the lock."""
     Share.parse("max_unavailable", options["max_unavailable"])
     cluster = state.cluster("read")
@@ -40,10 +41,10 @@ def begin(state: RunState, options: Mapping[str, Any]) -> Result:
     }
 
 
-def claim(state: RunState, options: Mapping[str, Any]) -> Result:
+def claim(state: RunState, options: Options) -> Result:
     def plan(draft: LedgerDraft) -> None:
         if options["action"] == "forget_node":
-            forget_nodes(draft, [name.strip() for name in options["target"]])
+            forget_nodes(draft, [name.strip() for name in options["target"] or ()])
             return
         requests = dict(_requests(state, options, draft))
         share = Share.parse("max_unavailable", options["max_unavailable"])
@@ -52,7 +53,7 @@ def claim(state: RunState, options: Mapping[str, Any]) -> Result:
     return with_orders(*state.decide(plan), options)
 
 
-def with_orders(result: Result, decision: LedgerUpdate, options: Mapping[str, Any]) -> Result:
+def with_orders(result: Result, decision: LedgerUpdate, options: Options) -> Result:
     not_after = int(time.time()) + options["claim_seconds"] // 2
     changes = {
         name: pack(replace(approved.change, not_after=not_after))
@@ -67,7 +68,7 @@ def with_orders(result: Result, decision: LedgerUpdate, options: Mapping[str, An
     }
 
 
-def _requests(state: RunState, options: Mapping[str, Any], draft: LedgerDraft) -> Iterator[tuple[str, Request]]:
+def _requests(state: RunState, options: Options, draft: LedgerDraft) -> Iterator[tuple[str, Request]]:
     failures = []
     for name in map(str, state.result("run")["targets"]):
         plan = state.of_host(name, "__service_plan")
@@ -83,7 +84,7 @@ def _requests(state: RunState, options: Mapping[str, Any], draft: LedgerDraft) -
         raise Refusal("\n".join(failures))
 
 
-def settle(state: RunState, options: Mapping[str, Any]) -> Result:
+def settle(state: RunState, options: Options) -> Result:
     earlier = {"earlier_failure": state.write_failure(), "earlier_change": state.result("written").get("changed")}
     return state.decide(lambda draft: settle_grants(state, draft))[0] | earlier
 

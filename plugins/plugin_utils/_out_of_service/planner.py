@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
+from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError
@@ -30,9 +30,7 @@ def refusal(wait: Wait) -> ConfigError:
 
 
 class ChangePlanner(WorkerPlanner):
-    def __init__(
-        self, node: NodeState, options: Mapping[str, Any], change: NodeChange, postponed_for: str | None
-    ) -> None:
+    def __init__(self, node: NodeState, options: Options, change: NodeChange, postponed_for: str | None) -> None:
         """`postponed_for` is why the check after the stop has postponed this change several times, if it has."""
         super().__init__(node, options)
         self.change, self.postponed_for = change, postponed_for

@@ -5,13 +5,12 @@ from __future__ import annotations
 import io
 import json
 import zipfile
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 from ...module_utils._safe_mode.episode import Episode
 from ...module_utils._shell import TOOLS, command
+from .._ansible.options import Options
 from .._observe.channel import functions
 from .._observe.daemon import Daemon
 from .._settings.host_files import Places, render
@@ -30,7 +29,7 @@ _MAIN = "import sys\nfrom gpufleet._safe_mode.main import main\nsys.exit(main(sy
 _YARN_SECONDS = 60
 
 
-def guard_command(options: Mapping[str, Any], *arguments: str) -> list[str]:
+def guard_command(options: Options, *arguments: str) -> list[str]:
     return [options["rm_python"], "-I", "-S", f"{options['state_dir']}/bin/guard.pyz", options["state_dir"], *arguments]
 
 
@@ -49,7 +48,7 @@ def program() -> bytes:
     return content.getvalue()
 
 
-def library(daemon: Daemon, options: Mapping[str, Any]) -> bytes:
+def library(daemon: Daemon, options: Options) -> bytes:
     assert daemon.user.account is not None
     variables = daemon_variables(daemon, options) | {
         "work": options["state_dir"],
@@ -60,7 +59,7 @@ def library(daemon: Daemon, options: Mapping[str, Any]) -> bytes:
     return render("safe-mode.sh.j2", variables=variables, library=shell, user=daemon.user.account.name).encode()
 
 
-def units(daemon: Daemon, options: Mapping[str, Any]) -> dict[str, bytes]:
+def units(daemon: Daemon, options: Options) -> dict[str, bytes]:
     places = Places.of(daemon, options["state_dir"])
     texts = {
         f"{places.unit_dir}/{GUARD_UNIT}": render("guard.service.j2", command=guard_command(options, "hook")),
@@ -75,7 +74,7 @@ def units(daemon: Daemon, options: Mapping[str, Any]) -> dict[str, bytes]:
 TRY_RMADMIN = "yarn rmadmin -refreshUserToGroupsMappings"
 
 
-def safe_mode_hooks(options: Mapping[str, Any], episode: Episode, *, is_up: bool, in_store: bool = False) -> Hooks:
+def safe_mode_hooks(options: Options, episode: Episode, *, is_up: bool, in_store: bool = False) -> Hooks:
     # The guard must not inherit the transaction's lock.
     begin = f"{command(*guard_command(options, 'begin', json.dumps(asdict(episode)))).strip()} 2>&1 9>&-"
     hooks = Hooks(prepare=TRY_RMADMIN if is_up else "yarn version")

@@ -18,6 +18,7 @@ from ...module_utils._safe_mode import hold
 from ...module_utils._safe_mode.episode import ENTER, RESTART, Episode
 from ...module_utils._safe_mode.threshold import Need
 from ...module_utils._shell import ProbeError, command, excerpt, text_of
+from .._ansible.options import Options
 from .._hadoop import java, keys, resource_types, web_addresses
 from .._hadoop.daemon_files import load_daemon_files
 from .._hadoop.files import ConfigError, Place, unreadable
@@ -56,7 +57,7 @@ _MOST_VISITS = 20
 
 
 class SafeModeHost:
-    def __init__(self, host: Channel, options: Mapping[str, Any], by: str) -> None:
+    def __init__(self, host: Channel, options: Options, by: str) -> None:
         self.host, self.options, self.by = host, options, by
         self.manager = observe_resourcemanager(host, options)
         self.daemon = daemon = self.manager.daemon
@@ -309,7 +310,7 @@ class SafeModeHost:
 
 def change_safe_mode(
     host: Channel,
-    options: Mapping[str, Any],
+    options: Options,
     by: str,
     planner: Callable[[SafeModeHost], HostPlan],
     *,
@@ -334,9 +335,7 @@ def change_safe_mode(
     return result
 
 
-def await_safe_mode(
-    host: Channel, options: Mapping[str, Any], began: float, tell: Callable[[list[str]], None]
-) -> Result:
+def await_safe_mode(host: Channel, options: Options, began: float, tell: Callable[[list[str]], None]) -> Result:
     told: list[str] = []
     while True:
         manager = SafeModeHost(host, options, "")

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from ...module_utils._shell import TOOLS, command
+from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.daemon_files import GPU_LIST
 from .._observe.channel import functions
@@ -128,7 +127,7 @@ def executor_cfg() -> bytes:
 def contents(
     places: Places,
     daemon: Daemon,
-    options: Mapping[str, Any],
+    options: Options,
     *,
     nvidia_smi: str | None,
     cgroup: tuple[str, str] | None,

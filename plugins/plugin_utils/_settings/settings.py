@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._options import OptionError
+from .._ansible.options import Options
 from .._hadoop import executor, java, keys, resource_types, services
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER, NODE_RESOURCES
@@ -85,7 +86,7 @@ def isolation_settings(config: Configuration, root: str) -> Iterator[Wanted]:
         yield Wanted(keys.CGROUP_MOUNT_PATH, root)
 
 
-def recovery_settings(config: Configuration, options: Mapping[str, Any]) -> Iterator[Wanted]:
+def recovery_settings(config: Configuration, options: Options) -> Iterator[Wanted]:
     yield from _flag(config, keys.NM_RECOVERY, True, default=False)
     yield from _flag(config, keys.NM_SUPERVISED, True, default=False)
     # Hadoop's default is under /tmp, where cleaners remove it.
@@ -96,7 +97,7 @@ def recovery_settings(config: Configuration, options: Mapping[str, Any]) -> Iter
         yield Wanted(keys.NM_ADDRESS, f"{host}:{options['nm_port']}")
 
 
-def own_recovery_dir(options: Mapping[str, Any]) -> str:
+def own_recovery_dir(options: Options) -> str:
     return str(options.get("recovery_dir") or f"{options['state_dir']}/nm-recovery")
 
 

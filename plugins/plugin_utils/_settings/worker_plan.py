@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._shell import command
+from .._ansible.options import Options
 from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST, DaemonFiles
@@ -35,7 +35,7 @@ def hierarchy_of(worker: Worker, config: Configuration, host_root: str) -> str:
 
 
 class WorkerPlanner:
-    def __init__(self, node: NodeState, options: Mapping[str, Any]) -> None:
+    def __init__(self, node: NodeState, options: Options) -> None:
         self.node, self.options = node, options
         self.worker, self.daemon = node.worker, node.worker.daemon
         self.places = Places.of(self.daemon, options["state_dir"])

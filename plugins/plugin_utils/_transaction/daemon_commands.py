@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from ...module_utils._cluster.view import ClusterView
+from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.files import ConfigUnknown
 from .._observe.daemon import Daemon
 
 
-def may_start(daemon: Daemon, options: Mapping[str, Any], *, could_start: bool | None, interrupted: bool) -> bool:
+def may_start(daemon: Daemon, options: Options, *, could_start: bool | None, interrupted: bool) -> bool:
     """A daemon that someone stopped stays stopped."""
     return could_start is False or interrupted or daemon.unit.get("ActiveState") == "failed" or options["start_stopped"]
 
 
-def commands(daemon: Daemon, options: Mapping[str, Any]) -> tuple[str, str]:
+def commands(daemon: Daemon, options: Options) -> tuple[str, str]:
     short, unit = daemon.role.short, shlex.quote(daemon.unit.get("Id", ""))
-    stop, start = options[f"{short}_stop_command"], options[f"{short}_start_command"]
+    stop, start = daemon.role.chosen_commands(options)
     if not (daemon.runs_under_unit or (stop and start)):
         message = f"the {daemon.role.title} does not run as a systemd unit"
         raise ConfigUnknown(message, f"Set gpufleet_{short}_unit, or gpufleet_{short}_stop_command and _start_command.")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
+from .._ansible.options import Options
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.problem import Problem
@@ -67,8 +67,8 @@ def own_changes(
     return changes
 
 
-def apply(host: Channel, plan: HostPlan, options: Mapping[str, Any], *, dry_run: bool) -> Result:
-    refused = [name for name in plan.effects if not options[name.removeprefix("gpufleet_")]]
+def apply(host: Channel, plan: HostPlan, options: Options, *, dry_run: bool) -> Result:
+    refused = [name for name in plan.effects if not options.get(name.removeprefix("gpufleet_"))]
     result = {
         "changed": bool(plan.changes or plan.restart or plan.acts),
         "changed_files": [change.path for change in plan.changes],
@@ -102,7 +102,7 @@ def apply(host: Channel, plan: HostPlan, options: Mapping[str, Any], *, dry_run:
     )
 
 
-def retry_when_overtaken(host: Channel, options: Mapping[str, Any], attempt: Callable[[], Result]) -> Result:
+def retry_when_overtaken(host: Channel, options: Options, attempt: Callable[[], Result]) -> Result:
     """Plans from what the transaction before has left: that of a dead run, a rival, or another slice of the job."""
     for _ in range(_TURNS):
         await_transactions(host, options)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from ...module_utils._cluster.node_state import YarnState
+from .._ansible.options import Options
 from .._hadoop import keys, resource_types, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigUnknown
@@ -44,7 +44,7 @@ class Terms:
 
 
 def plan_restart(
-    node: NodeState, after: Configuration, start: Startup, options: Mapping[str, Any], terms: Terms
+    node: NodeState, after: Configuration, start: Startup, options: Options, terms: Terms
 ) -> Restart | Wait:
     """The restart into the configuration `after`."""
     worker, daemon, at_rm = node.worker, node.worker.daemon, node.at_rm
@@ -103,7 +103,7 @@ def _words(overrides: Mapping[str, int]) -> str:
     return " ".join(f"{name}={amount}" for name, amount in overrides.items())
 
 
-def obstacle(node: NodeState, options: Mapping[str, Any], gpus: int, *, readmitted: bool = False) -> Wait | None:
+def obstacle(node: NodeState, options: Options, gpus: int, *, readmitted: bool = False) -> Wait | None:
     running, at_rm, cluster = node.worker.running, node.at_rm, node.cluster
     if isinstance(cluster, str):
         return Wait(cluster)
@@ -125,7 +125,7 @@ def _url(node: NodeState, config: Configuration) -> str:
     return web.local_url(node.worker.daemon, config, *address)
 
 
-def is_left_stopped(node: NodeState, options: Mapping[str, Any]) -> bool:
+def is_left_stopped(node: NodeState, options: Options) -> bool:
     worker = node.worker
     interrupted = node.interrupted is not None
     return worker.running is None and not may_start(
@@ -133,7 +133,7 @@ def is_left_stopped(node: NodeState, options: Mapping[str, Any]) -> bool:
     )
 
 
-def restart_nodemanager(host: Channel, options: Mapping[str, Any], *, dry_run: bool) -> Result:
+def restart_nodemanager(host: Channel, options: Options, *, dry_run: bool) -> Result:
     """With the files as they are."""
     node = observe_node(host, options)
     start, plan = node.worker.startup, HostPlan(node.worker.daemon)

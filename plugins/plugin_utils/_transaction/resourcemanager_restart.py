@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._cluster.http import ANY_LIVE_APP, entries
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._cluster.view import ClusterView
+from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration, differing
 from .._observe.daemon import intent_path, loaded
@@ -20,7 +20,7 @@ _RECOVERY = (keys.RM_RECOVERY, keys.RM_WORK_PRESERVING, keys.RM_STORE)
 _FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
 
 
-def read_intent(manager: ResourceManager, options: Mapping[str, Any]) -> dict[str, Any] | None:
+def read_intent(manager: ResourceManager, options: Options) -> dict[str, Any] | None:
     """That of a restart which was cut short."""
     path = intent_path(options["state_dir"], manager.daemon)
     return read_document(path, manager.daemon.user.read_file(path))
@@ -30,7 +30,7 @@ def plan_rm_restart(
     manager: ResourceManager,
     cluster: ClusterView | None,
     after: Configuration,
-    options: Mapping[str, Any],
+    options: Options,
     *,
     awaits_nodes: bool,
 ) -> Restart | str:

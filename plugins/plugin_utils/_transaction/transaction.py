@@ -14,6 +14,7 @@ from enum import Enum
 
 from ...module_utils._cluster import shell
 from ...module_utils._shell import TOOLS, ProbeError, command, excerpt, text_of
+from .._ansible.options import Options
 from .._observe.channel import Channel, functions
 from .._observe.daemon import Daemon, intent_path
 
@@ -96,9 +97,9 @@ class Outcome:
     reason: str
 
 
-def await_transactions(host: Channel, options: Mapping[str, object], seconds: int | None = None) -> None:
+def await_transactions(host: Channel, options: Options, seconds: int | None = None) -> None:
     """Until no transaction runs on the host."""
-    seconds = seconds or _STEPS * int(str(options["restart_timeout"]))
+    seconds = seconds or _STEPS * options["restart_timeout"]
     lock = shlex.quote(f"{options['state_dir']}/lock")
     host(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
 
@@ -106,14 +107,14 @@ def await_transactions(host: Channel, options: Mapping[str, object], seconds: in
 def transact(
     host: Channel,
     daemon: Daemon,
-    options: Mapping[str, object],
+    options: Options,
     changes: list[FileChange],
     hooks: Hooks,
     restart: Restart | None,
     variables: Mapping[str, object],
 ) -> Outcome:
     """`variables` are for the hooks."""
-    state_dir, name = str(options["state_dir"]), uuid.uuid4().hex
+    state_dir, name = options["state_dir"], uuid.uuid4().hex
     staged = {str(number): change.after or b"" for number, change in enumerate(changes)}
     staged["intent"] = json.dumps({"format": 1, **(restart.intent if restart else {})}).encode()
     own = {"work": f"{state_dir}/transaction-{name}", **variables}
@@ -127,7 +128,7 @@ def transact(
         ending = Ending.OVERTAKEN if launched.status == _OVERTAKEN else Ending.REFUSED
         return Outcome(ending, excerpt(launched.text, 400) or "the transaction could not be staged")
 
-    deadline = time.monotonic() + _STEPS * int(str(options["restart_timeout"]))
+    deadline = time.monotonic() + _STEPS * options["restart_timeout"]
     while time.monotonic() < deadline:
         sections = host(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
         if "outcome" in sections:
@@ -140,7 +141,7 @@ def transact(
 
 def _script(
     daemon: Daemon,
-    options: Mapping[str, object],
+    options: Options,
     own: Mapping[str, object],
     changes: list[FileChange],
     hooks: Hooks,
@@ -150,7 +151,7 @@ def _script(
     process = daemon.process
     variables = {
         **daemon_variables(daemon, options),
-        "intent": intent_path(str(options["state_dir"]), daemon),
+        "intent": intent_path(options["state_dir"], daemon),
         "seconds": options["restart_timeout"],
         "old_pid": process.pid if process else "",
         "look_alikes": " ".join(str(pid) for pid, _ in daemon.choice.ignored),
@@ -178,11 +179,11 @@ def _script(
     )
 
 
-def daemon_variables(daemon: Daemon, options: Mapping[str, object]) -> dict[str, object]:
+def daemon_variables(daemon: Daemon, options: Options) -> dict[str, object]:
     """What transaction.sh needs to find the daemon, and to run `yarn`."""
     process = daemon.process
     return {
-        "root": str(options["host_root"]).rstrip("/"),
+        "root": options["host_root"].rstrip("/"),
         "conf_dir": daemon.conf_dir,
         "main_class": daemon.role.main_class,
         "yarn_command": options["yarn_command"] or _usual_yarn_command(daemon),

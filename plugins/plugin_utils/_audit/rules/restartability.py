@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from ....module_utils._shell import excerpt
+from ..._ansible.options import Options
 from ..._hadoop import executor
 from ..._hadoop.nodemanager_start import uses_gpu_plugin
 from ..._hadoop.services import recovery_gaps
@@ -28,7 +26,7 @@ def restart_obstacles(worker: Worker) -> list[str] | None:
     return list(dict.fromkeys(obstacles)) if obstacles or (in_force and setup) else None
 
 
-def fence_obstacles(worker: Worker, options: Mapping[str, Any]) -> list[str]:
+def fence_obstacles(worker: Worker, options: Options) -> list[str]:
     """Empty if one GPU can be taken out while the node's other work goes on."""
     setup, daemon = setup_of(worker), worker.daemon
     if setup is None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 from ....module_utils._gpu.model import Gpu, HostHealth
+from ..._ansible.options import Options
 from ..._hadoop import executor, keys
 from ..._hadoop.configuration import Configuration
 from ..._hadoop.daemon_files import DaemonFiles
@@ -58,7 +57,7 @@ class Node:
 
     worker: Worker
     health: HostHealth
-    options: Mapping[str, Any]
+    options: Options
 
     @cached_property
     def setup(self) -> Setup | None:

@@ -1,0 +1,112 @@
+"""The type of every option once it is validated. A test keeps this in step with the tasks' argument specs."""
+
+from __future__ import annotations
+
+from typing import Any, TypedDict
+
+
+class Options(TypedDict, total=False):
+    """A task has those that its spec names."""
+
+    abandon: bool
+    action: str | None
+    allow_calculator_change: bool
+    allow_executor_change: bool
+    allow_killing_containers: bool
+    batch_size: str
+    ca_file: str | None
+    canary_tasks: str | None
+    check_isolation: bool
+    claim_seconds: int
+    client_conf_dir: str | None
+    compact: bool
+    conf_dir: str | None
+    config_dir: str
+    daemons: list[str] | None
+    disabled_rules: list[str]
+    drain_deadline: int | None
+    drain_wait: int
+    driver_wait: int
+    empty_nodes: bool
+    end_holder: bool
+    env: dict[Any, Any] | None
+    executor_cfg: str | None
+    expected_gpus: int | None
+    expected_nvlinks: int | None
+    expected_pcie_width: int | None
+    fail_on: str
+    files: list[str]
+    force: bool
+    gpus: list[str] | None
+    hadoop_version: str | None
+    heal_allow_last_gpu: bool
+    heal_breaker: str
+    heal_breaker_seconds: int
+    heal_clean_seconds: int
+    heal_clean_sweeps: int
+    heal_confirm_seconds: int
+    heal_confirm_sweeps: int
+    heal_enabled: bool
+    heal_max_restarts: int
+    heal_on_host_fault: str
+    heal_repeats: int
+    host_root: str
+    hosts: list[str]
+    isolation: bool
+    keys: list[str] | None
+    keytab: str | None
+    krb5_conf: str | None
+    largest_node: int | None
+    live_maximum: bool
+    maintenance: bool
+    manage_config: bool | None
+    max_unavailable: str
+    metrics_dir: str | None
+    must_end: bool
+    nm_port: int
+    nm_start_command: str | None
+    nm_stop_command: str | None
+    nm_unit: str | None
+    node_resources: dict[Any, Any]
+    nvidia_smi: str | None
+    order: str | None
+    plan_only: bool
+    principal: str | None
+    probe_timeout: int
+    properties: dict[Any, Any]
+    reason: str | None
+    recovery_dir: str | None
+    registered_as: str
+    report_dir: str
+    reserved_gpus: list[str] | None
+    resource_types: list[str]
+    resourcemanagers: list[dict[str, Any]]
+    restart_timeout: int
+    restore: list[str]
+    rm_knows_gpus: bool
+    rm_properties: dict[Any, Any]
+    rm_python: str
+    rm_start_command: str | None
+    rm_stop_command: str | None
+    rm_unit: str | None
+    rm_url: list[str] | None
+    run: str | None
+    safe_mode: str
+    safe_mode_startup_wait: int
+    safe_mode_threshold: Any
+    safe_mode_timeout: int | None
+    signal_verdicts: dict[Any, Any]
+    sliced: bool
+    start_stopped: bool
+    state: str
+    state_dir: str
+    step: str
+    system_properties: dict[Any, Any] | None
+    target: list[str] | None
+    until: float | None
+    validate_certs: bool
+    workers_types: list[str]
+    write: str | None
+    xid_verdicts: dict[Any, Any]
+    yarn_command: str | None
+    yarn_user: str | None
