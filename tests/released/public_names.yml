@@ -1,34 +1,42 @@
 ---
 # The public names of the first release. Add to this file at each release, and never take from it.
-playbooks: [add_resourcemanagers, audit, check_config, configure, drain, fence, forget, heal, mark_unhealthy, pause_heal,
-  restore, resume_heal, safe_mode]
-role_tasks: [audit/main, configure/empty, configure/main, configure/worker, drain/main, fence/main, forget/main,
-  heal/main, heal/pause, heal/resume, mark_unhealthy/main, restore/main, safe_mode/main]
+playbooks:
+  [add_resourcemanagers, audit, check_config, configure, drain, fence, forget, heal, mark_unhealthy, pause_heal,
+   restore, resume_heal, safe_mode]
+role_tasks:
+  [audit/main, configure/empty, configure/main, configure/worker, drain/main, fence/main, forget/main, heal/main,
+   heal/pause, heal/resume, mark_unhealthy/main, restore/main, safe_mode/main]
 filters: [device_list, smi_facts]
-rules: [calculator-not-dominant, cgroup-devices-missing, cgroup-hierarchy-lost-at-boot, cgroup-hierarchy-unwritable,
-  client-gpu-type-undeclared, config-not-found, config-unreadable, configure-unfinished, daemon-ambiguous, daemon-look-alike,
-  device-list-empty, device-list-entry-ignored, device-list-malformed, device-list-misnumbered, device-list-stale,
-  discovery-failed, discovery-near-limit, discovery-path-fragile, discovery-path-wrong, discovery-program-replaceable,
-  discovery-slow, docker-gpu-incomplete, docker-plugin-unknown, exclude-file-unreadable, exclude-file-unset, exclude-files-differ,
-  executor-cfg-syntax, executor-cfg-unread, executor-cgroups-differ, executor-check-failed, executor-class-unknown,
-  executor-gpu-module-off, executor-group-differs, executor-minors-incomplete, executor-missing, executor-permissions,
-  failed-gpu-offered, failed-gpu-withheld, fence-pending, fence-undone, gpu-count-differs, gpu-degraded, gpu-failed,
-  gpu-health-unknown, gpu-limit-too-low, gpu-notice, gpus-missing, gpus-not-isolated, gpus-not-offered, hadoop-version-untested,
-  host-gpu-fault, host-not-audited, host-unreachable, isolation-broken, isolation-unchecked, mark-not-in-force,
-  mig-enabled, no-usable-gpus, node-gpu-type-undeclared, node-not-in-inventory, node-not-registered, node-out-of-service,
-  nodemanager-unreadable, phantom-gpus, placeholder-left, plugin-unknown, queue-gpu-name-wrong, queues-invalid,
-  recovery-dir-unwritable, recovery-incomplete, recovery-needs-port, resource-type-invalid, resource-type-undeclared,
-  restart-pending, rm-drift, rm-gpu-type-undeclared, rm-several-active, rm-standby-down, rm-unavailable, rm-unreadable,
-  safe-mode-abandoned, safe-mode-on, safe-mode-stuck, setting-defined-twice, setting-drift, setting-invalid, setting-name-unknown,
-  start-unknown, static-count-beside-plugin, unit-kills-containers, unlisted-gpu-open, version-drift]
-signals: [compute-prohibited, core-value-error, driver-library-missing, driver-mismatch, driver-not-loaded, ecc-contained,
-  ecc-correctable, ecc-lifetime, ecc-uncorrectable, fabric-manager-down, fabric-not-ready, fabric-starting, fabric-unhealthy,
-  gpu-lost, gpu-missing, gpu-off-bus, gpu-unreadable, gpus-missing, gpus-unexpected, gsp-hang, hardware-slowdown,
-  inforom-corrupt, kernel-log-partial, kernel-log-unreadable, memory-repair-pending, memory-unrepairable, mode-change-pending,
-  nvidia-smi-missing, nvidia-smi-not-roots, nvidia-smi-stuck, nvidia-smi-timeout, nvidia-smi-unreadable, nvlink-inactive,
-  nvswitch-error, nvswitch-fatal, page-retirement-pending, pcie-narrow, pcie-replays, persistence-off, power-or-interrupt-fault,
-  process-without-container, reboot-required, recovery-action-other, reset-required, retired-pages-limit, retired-pages-many,
-  row-remap-failed, row-remap-pending, sram-threshold-exceeded, too-hot, value-error, vbios-differs]
+rules:
+  [calculator-not-dominant, cgroup-devices-missing, cgroup-hierarchy-lost-at-boot, cgroup-hierarchy-unwritable,
+   client-gpu-type-undeclared, config-not-found, config-unreadable, configure-unfinished, daemon-ambiguous,
+   daemon-look-alike, device-list-empty, device-list-entry-ignored, device-list-malformed, device-list-misnumbered,
+   device-list-stale, discovery-failed, discovery-near-limit, discovery-path-fragile, discovery-path-wrong,
+   discovery-program-replaceable, discovery-slow, docker-gpu-incomplete, docker-plugin-unknown,
+   exclude-file-unreadable, exclude-file-unset, exclude-files-differ, executor-cfg-syntax, executor-cfg-unread,
+   executor-cgroups-differ, executor-check-failed, executor-class-unknown, executor-gpu-module-off,
+   executor-group-differs, executor-minors-incomplete, executor-missing, executor-permissions, failed-gpu-offered,
+   failed-gpu-withheld, fence-pending, fence-undone, gpu-count-differs, gpu-degraded, gpu-failed, gpu-health-unknown,
+   gpu-limit-too-low, gpu-notice, gpus-missing, gpus-not-isolated, gpus-not-offered, hadoop-version-untested,
+   host-gpu-fault, host-not-audited, host-unreachable, isolation-broken, isolation-unchecked, mark-not-in-force,
+   mig-enabled, no-usable-gpus, node-gpu-type-undeclared, node-not-in-inventory, node-not-registered,
+   node-out-of-service, nodemanager-unreadable, phantom-gpus, placeholder-left, plugin-unknown, queue-gpu-name-wrong,
+   queues-invalid, recovery-dir-unwritable, recovery-incomplete, recovery-needs-port, resource-type-invalid,
+   resource-type-undeclared, restart-pending, rm-drift, rm-gpu-type-undeclared, rm-several-active, rm-standby-down,
+   rm-unavailable, rm-unreadable, safe-mode-abandoned, safe-mode-on, safe-mode-stuck, setting-defined-twice,
+   setting-drift, setting-invalid, setting-name-unknown, start-unknown, static-count-beside-plugin,
+   unit-kills-containers, unlisted-gpu-open, version-drift]
+signals:
+  [compute-prohibited, core-value-error, driver-library-missing, driver-mismatch, driver-not-loaded, ecc-contained,
+   ecc-correctable, ecc-lifetime, ecc-uncorrectable, fabric-manager-down, fabric-not-ready, fabric-starting,
+   fabric-unhealthy, gpu-lost, gpu-missing, gpu-off-bus, gpu-unreadable, gpus-missing, gpus-unexpected, gsp-hang,
+   hardware-slowdown, inforom-corrupt, kernel-log-partial, kernel-log-unreadable, memory-repair-pending,
+   memory-unrepairable, mode-change-pending, nvidia-smi-missing, nvidia-smi-not-roots, nvidia-smi-stuck,
+   nvidia-smi-timeout, nvidia-smi-unreadable, nvlink-inactive, nvswitch-error, nvswitch-fatal,
+   page-retirement-pending, pcie-narrow, pcie-replays, persistence-off, power-or-interrupt-fault,
+   process-without-container, reboot-required, recovery-action-other, reset-required, retired-pages-limit,
+   retired-pages-many, row-remap-failed, row-remap-pending, sram-threshold-exceeded, too-hot, value-error,
+   vbios-differs]
 variables:
   gpufleet_nodemanagers: {type: str, default: nodemanagers}
   gpufleet_resourcemanagers: {type: str, default: resourcemanagers}
@@ -167,43 +175,54 @@ inventory_options:
   host_key_checking: {type: bool, default: true}
   known_hosts: {type: list}
 options:
-  audit_info: [ca_file, check_isolation, client_conf_dir, compact, conf_dir, disabled_rules, executor_cfg, expected_gpus,
-    expected_nvlinks, expected_pcie_width, hadoop_version, host_root, isolation, keytab, krb5_conf, nm_start_command,
-    nm_stop_command, nm_unit, nvidia_smi, principal, probe_timeout, signal_verdicts, state_dir, validate_certs,
-    xid_verdicts, yarn_user]
+  audit_info:
+    [ca_file, check_isolation, client_conf_dir, compact, conf_dir, disabled_rules, executor_cfg, expected_gpus,
+     expected_nvlinks, expected_pcie_width, hadoop_version, host_root, isolation, keytab, krb5_conf, nm_start_command,
+     nm_stop_command, nm_unit, nvidia_smi, principal, probe_timeout, signal_verdicts, state_dir, validate_certs,
+     xid_verdicts, yarn_user]
   audit_report: [fail_on, registered_as, report_dir, resourcemanagers, rm_url, sliced]
-  audit_rm_info: [ca_file, compact, conf_dir, disabled_rules, hadoop_version, host_root, keytab, krb5_conf, principal,
-    probe_timeout, rm_unit, rm_url, state_dir, validate_certs, yarn_user]
+  audit_rm_info:
+    [ca_file, compact, conf_dir, disabled_rules, hadoop_version, host_root, keytab, krb5_conf, principal,
+     probe_timeout, rm_unit, rm_url, state_dir, validate_certs, yarn_user]
   check_config: [config_dir, daemons, disabled_rules, fail_on, hadoop_version, isolation]
-  cluster_info: [ca_file, conf_dir, host_root, keytab, krb5_conf, live_maximum, principal, probe_timeout, rm_unit,
-    rm_url, validate_certs, yarn_user]
+  cluster_info:
+    [ca_file, conf_dir, host_root, keytab, krb5_conf, live_maximum, principal, probe_timeout, rm_unit, rm_url,
+     validate_certs, yarn_user]
   config_info: [conf_dir, env, files, host_root, keys, nm_unit, probe_timeout, system_properties, yarn_user]
-  gpu_facts: [expected_gpus, expected_nvlinks, expected_pcie_width, host_root, nvidia_smi, probe_timeout, signal_verdicts,
-    xid_verdicts]
-  node_service: [action, allow_killing_containers, ca_file, conf_dir, driver_wait, end_holder, executor_cfg, expected_gpus,
-    expected_nvlinks, expected_pcie_width, force, gpus, hadoop_version, host_root, keytab, krb5_conf, manage_config,
-    nm_start_command, nm_stop_command, nm_unit, nvidia_smi, order, plan_only, principal, probe_timeout, reason,
-    restart_timeout, restore, rm_url, signal_verdicts, start_stopped, state_dir, until, validate_certs, xid_verdicts,
-    yarn_command, yarn_user]
-  nodemanager_config: [allow_executor_change, allow_killing_containers, ca_file, conf_dir, driver_wait, executor_cfg,
-    expected_gpus, expected_nvlinks, expected_pcie_width, hadoop_version, host_root, isolation, keytab, krb5_conf,
-    manage_config, nm_port, nm_start_command, nm_stop_command, nm_unit, node_resources, nvidia_smi, order, plan_only,
-    principal, probe_timeout, properties, recovery_dir, reserved_gpus, resource_types, restart_timeout, rm_knows_gpus,
-    rm_url, signal_verdicts, start_stopped, state, state_dir, validate_certs, xid_verdicts, yarn_command, yarn_user]
-  nodemanager_facts: [ca_file, conf_dir, executor_cfg, hadoop_version, host_root, keytab, krb5_conf, nm_start_command,
-    nm_stop_command, nm_unit, nvidia_smi, principal, probe_timeout, state_dir, validate_certs, yarn_user]
-  nodemanager_restart: [allow_killing_containers, ca_file, conf_dir, executor_cfg, expected_gpus, expected_nvlinks,
-    expected_pcie_width, hadoop_version, host_root, keytab, krb5_conf, nm_start_command, nm_stop_command, nm_unit,
-    nvidia_smi, principal, probe_timeout, restart_timeout, rm_url, signal_verdicts, state_dir, validate_certs, xid_verdicts,
-    yarn_command, yarn_user]
-  resourcemanager_config: [allow_calculator_change, ca_file, conf_dir, hadoop_version, host_root, keytab, krb5_conf,
-    largest_node, manage_config, plan_only, principal, probe_timeout, resource_types, restart_timeout, rm_properties,
-    rm_python, rm_start_command, rm_stop_command, rm_unit, rm_url, start_stopped, state_dir, validate_certs, workers_types,
-    yarn_command, yarn_user]
+  gpu_facts:
+    [expected_gpus, expected_nvlinks, expected_pcie_width, host_root, nvidia_smi, probe_timeout, signal_verdicts,
+     xid_verdicts]
+  node_service:
+    [action, allow_killing_containers, ca_file, conf_dir, driver_wait, end_holder, executor_cfg, expected_gpus,
+     expected_nvlinks, expected_pcie_width, force, gpus, hadoop_version, host_root, keytab, krb5_conf, manage_config,
+     nm_start_command, nm_stop_command, nm_unit, nvidia_smi, order, plan_only, principal, probe_timeout, reason,
+     restart_timeout, restore, rm_url, signal_verdicts, start_stopped, state_dir, until, validate_certs, xid_verdicts,
+     yarn_command, yarn_user]
+  nodemanager_config:
+    [allow_executor_change, allow_killing_containers, ca_file, conf_dir, driver_wait, executor_cfg, expected_gpus,
+     expected_nvlinks, expected_pcie_width, hadoop_version, host_root, isolation, keytab, krb5_conf, manage_config,
+     nm_port, nm_start_command, nm_stop_command, nm_unit, node_resources, nvidia_smi, order, plan_only, principal,
+     probe_timeout, properties, recovery_dir, reserved_gpus, resource_types, restart_timeout, rm_knows_gpus, rm_url,
+     signal_verdicts, start_stopped, state, state_dir, validate_certs, xid_verdicts, yarn_command, yarn_user]
+  nodemanager_facts:
+    [ca_file, conf_dir, executor_cfg, hadoop_version, host_root, keytab, krb5_conf, nm_start_command, nm_stop_command,
+     nm_unit, nvidia_smi, principal, probe_timeout, state_dir, validate_certs, yarn_user]
+  nodemanager_restart:
+    [allow_killing_containers, ca_file, conf_dir, executor_cfg, expected_gpus, expected_nvlinks, expected_pcie_width,
+     hadoop_version, host_root, keytab, krb5_conf, nm_start_command, nm_stop_command, nm_unit, nvidia_smi, principal,
+     probe_timeout, restart_timeout, rm_url, signal_verdicts, state_dir, validate_certs, xid_verdicts, yarn_command,
+     yarn_user]
+  resourcemanager_config:
+    [allow_calculator_change, ca_file, conf_dir, hadoop_version, host_root, keytab, krb5_conf, largest_node,
+     manage_config, plan_only, principal, probe_timeout, resource_types, restart_timeout, rm_properties, rm_python,
+     rm_start_command, rm_stop_command, rm_unit, rm_url, start_stopped, state_dir, validate_certs, workers_types,
+     yarn_command, yarn_user]
   rollout_info: [batch_size, canary_tasks, registered_as, resourcemanagers]
-  safe_mode: [ca_file, conf_dir, hadoop_version, host_root, keytab, krb5_conf, manage_config, plan_only, principal,
-    probe_timeout, restart_timeout, rm_python, rm_start_command, rm_stop_command, rm_unit, rm_url, safe_mode, safe_mode_startup_wait,
-    safe_mode_threshold, safe_mode_timeout, sliced, state_dir, validate_certs, yarn_command, yarn_user]
+  safe_mode:
+    [ca_file, conf_dir, hadoop_version, host_root, keytab, krb5_conf, manage_config, plan_only, principal,
+     probe_timeout, restart_timeout, rm_python, rm_start_command, rm_stop_command, rm_unit, rm_url, safe_mode,
+     safe_mode_startup_wait, safe_mode_threshold, safe_mode_timeout, sliced, state_dir, validate_certs, yarn_command,
+     yarn_user]
 task_only_options:
   audit_info:
     compact: {type: bool, default: false}
@@ -260,11 +279,13 @@ returns:
   config_info: [conf_dir, missing_files, sources, values]
   gpu_facts: [ansible_facts]
   node_service: [gpus, left_out, notes, pending, restarted, would_change]
-  nodemanager_config: [awaits_empty_node, changed_files, effects, gpus, needs_consent, notes, pending, report, resource_types,
-    restarted, size, values_to_set]
+  nodemanager_config:
+    [awaits_empty_node, changed_files, effects, gpus, needs_consent, notes, pending, report, resource_types,
+     restarted, size, values_to_set]
   nodemanager_facts: [ansible_facts]
   nodemanager_restart: [pending, restarted]
-  resourcemanager_config: [changed_files, effects, ha_state, knows_gpus, needs_consent, notes, pending, restarted,
-    under_safe_mode, values_to_set]
+  resourcemanager_config:
+    [changed_files, effects, ha_state, knows_gpus, needs_consent, notes, pending, restarted, under_safe_mode,
+     values_to_set]
   rollout_info: [batch_size, canary_tasks, largest_node, resource_types, resourcemanagers, workers]
   safe_mode: [notes, safe_mode]
