@@ -9,5 +9,12 @@
     - name: Audit
       ansible.builtin.import_role:
         name: gpufleet.yarn.audit
-        # The role's tasks check the same variables, and this would be one more task on every host.
-        rolespec_validate: false
+        tasks_from: report
+
+    - name: Hand over the failures
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._fail
+        tasks_from: hand_over
+
+- name: Fail the hosts at fault
+  ansible.builtin.import_playbook: plays/fail.yml

@@ -10,8 +10,17 @@
     - name: Plan, and configure the ResourceManagers
       ansible.builtin.import_role:
         name: gpufleet.yarn.configure
-        # The role's tasks check the same variables, and this would be one more task on every host.
-        rolespec_validate: false
+        tasks_from: claim
+
+    - name: Hand over the failures
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._fail
+        tasks_from: hand_over
+      vars:
+        __gpufleet_blame: "{{ __configure_rollout }}"
+
+- name: Fail the hosts at fault
+  ansible.builtin.import_playbook: plays/fail.yml
 
 - name: Configure one worker, then the others in batches
   hosts: "{{ groups.__gpufleet_changing | default(['!all']) }}"
@@ -34,5 +43,12 @@
     - name: Empty
       ansible.builtin.import_role:
         name: gpufleet.yarn.configure
-        tasks_from: empty
-        rolespec_validate: false
+        tasks_from: release
+
+    - name: Hand over the failures
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._fail
+        tasks_from: hand_over
+
+- name: Fail the hosts at fault
+  ansible.builtin.import_playbook: plays/fail.yml

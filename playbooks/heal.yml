@@ -2,12 +2,37 @@
 - name: Check the inventory
   ansible.builtin.import_playbook: plays/check_inventory.yml
 
-- name: Heal the GPU fleet
+- name: Sweep the GPU fleet
   hosts: "{{ gpufleet_nodemanagers | default('nodemanagers', true) }}"
   gather_facts: false
   tasks:
-    - name: Heal
+    - name: Observe and claim
       ansible.builtin.import_role:
         name: gpufleet.yarn.heal
-        # The role's tasks check the same variables, and this would be one more task on every host.
-        rolespec_validate: false
+        tasks_from: claim
+
+    - name: Note the nodes that change  # noqa: run-once[task]
+      ansible.builtin.set_fact:
+        # With none, Release still needs a host to run on.
+        __gpufleet_healing: "{{ __gpufleet_claimed.assignments | default({}) | list or [inventory_hostname] }}"
+      delegate_to: localhost
+      delegate_facts: true
+      run_once: true
+
+# In a play of their own, so that no task runs on the hosts that are well.
+- name: Heal the nodes that change
+  hosts: "{{ (hostvars | default({})).localhost.__gpufleet_healing | default(['!all']) }}"
+  gather_facts: false
+  tasks:
+    - name: Apply and release
+      ansible.builtin.import_role:
+        name: gpufleet.yarn.heal
+        tasks_from: apply
+
+    - name: Hand over the failures
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._fail
+        tasks_from: hand_over
+
+- name: Fail the hosts at fault
+  ansible.builtin.import_playbook: plays/fail.yml

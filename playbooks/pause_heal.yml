@@ -3,7 +3,7 @@
   ansible.builtin.import_playbook: add_resourcemanagers.yml
 
 - name: Pause heal for the whole cluster
-  # The work is delegated to the ResourceManagers' hosts. The others are named for a run under --limit.
+  # One task reaches the ResourceManagers' hosts by itself. Under --limit, localhost alone would be skipped.
   hosts: "localhost,all"
   gather_facts: false
   tasks:

@@ -3,11 +3,19 @@
   ansible.builtin.import_playbook: add_resourcemanagers.yml
 
 - name: Safe mode
-  # The work is delegated to the ResourceManagers' hosts. The others are named for a run under --limit.
+  # One task reaches the ResourceManagers' hosts by itself. Under --limit, localhost alone would be skipped.
   hosts: "localhost,all"
   gather_facts: false
   tasks:
     - name: Safe mode
       ansible.builtin.import_role:
         name: gpufleet.yarn.safe_mode
-        rolespec_validate: false
+        tasks_from: verb
+
+    - name: Hand over the failures
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._fail
+        tasks_from: hand_over
+
+- name: Fail the hosts at fault
+  ansible.builtin.import_playbook: plays/fail.yml

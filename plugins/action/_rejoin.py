@@ -17,7 +17,6 @@ class ActionModule(AddHost):
         "group": {"type": "str", "required": True},
         "variables": {"type": "dict", "default": {}},
     }
-    task_only = frozenset(spec)
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         given = ArgumentSpecValidator(self.spec).validate(dict(self._task.args))

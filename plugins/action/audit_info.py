@@ -24,7 +24,6 @@ from ..plugin_utils._records.documents import pack
 
 
 class ActionModule(FleetAction):
-    task_only = frozenset(COMPACT)
     spec = (
         COMPACT
         | HOST

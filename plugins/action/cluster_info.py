@@ -13,7 +13,6 @@ _OWN: Spec = {"live_maximum": {"type": "bool", "default": True}}
 
 class ActionModule(FleetAction):
     spec = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | _OWN
-    task_only = frozenset(_OWN)
 
     def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         return ask_cluster(self.channel(options), options, None, live_maximum=options["live_maximum"]).facts()

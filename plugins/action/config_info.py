@@ -19,7 +19,6 @@ _OWN: Spec = {
 
 class ActionModule(FleetAction):
     spec = HOST | DAEMON | NM_UNIT | _OWN
-    task_only = frozenset(_OWN)
 
     def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         return read_configuration(self.channel(options), options)

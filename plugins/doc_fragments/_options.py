@@ -321,3 +321,77 @@ options:
     choices: [error, warning, never]
     default: error
 """
+
+    # The variables that only the roles read, through private tasks.
+    ROLES = r"""
+options:
+  target:
+    description:
+      - The workers to fence, drain, mark or restore, as host patterns. It is required for those.
+      - Give it with C(-e), since it chooses the play's hosts.
+    type: list
+    elements: str
+  drain_deadline:
+    description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
+    type: int
+  drain_wait:
+    description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
+    type: int
+    default: 0
+  empty_nodes:
+    description: Let C(configure) drain a node whose restart would kill its containers, and restart it in a later run.
+    type: bool
+    default: false
+  heal_enabled:
+    description: Until it is set for a host, heal only reports its plan.
+    type: bool
+    default: false
+  maintenance:
+    description: Heal leaves the host alone, and the breaker does not count it.
+    type: bool
+    default: false
+  heal_on_host_fault:
+    description: What heal does at a fault of the whole host. V(unhealthy) kills its containers.
+    type: str
+    choices: [withdraw, drain, unhealthy]
+    default: withdraw
+  heal_confirm_sweeps:
+    description: In how many sweeps in a row a signal that comes and goes must show.
+    type: int
+    default: 3
+  heal_confirm_seconds:
+    description: The least time that those sweeps must span.
+    type: int
+    default: 540
+  heal_clean_sweeps:
+    description: How many clean sweeps a GPU or host needs to return.
+    type: int
+    default: 3
+  heal_clean_seconds:
+    description: The least time that those sweeps must span.
+    type: int
+    default: 540
+  heal_repeats:
+    description: What heal has taken out this often in a week stays out until an operator restores it.
+    type: int
+    default: 3
+  heal_max_restarts:
+    description: How many NodeManagers one run of heal may restart.
+    type: int
+    default: 5
+  heal_breaker:
+    description: Heal stops when more GPU nodes than this, and more than one, go bad within O(heal_breaker_seconds).
+    type: str
+    default: 10%
+  heal_breaker_seconds:
+    description: The time over which the breaker counts.
+    type: int
+    default: 3600
+  heal_allow_last_gpu:
+    description: Let heal take the cluster's last GPU, at which running jobs get errors.
+    type: bool
+    default: false
+  metrics_dir:
+    description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile one.
+    type: str
+"""

@@ -12,7 +12,7 @@ description:
   - Alone it takes something out only with O(force), and the ledger learns of it when a role next sees the node.
 options:
   action:
-    description: What to do. V(drain), V(report) and V(end_drain) are for the roles alone.
+    description: What to do. V(drain) can only be planned, V(report) changes nothing, and V(end_drain) watches a drain.
     type: str
     choices: [fence, drain, mark_unhealthy, restore, forget, report, end_drain]
   gpus:
@@ -26,10 +26,10 @@ options:
     choices: [fence, drain, unhealthy]
     default: [fence, drain, unhealthy]
   order:
-    description: For the roles alone, which pass what the ledger has granted.
+    description: A change that an earlier call with O(plan_only) has returned as C(order). Any other node refuses it.
     type: str
   until:
-    description: For the roles alone, which pass when to stop watching a drain.
+    description: With V(end_drain), when to stop watching the drain, in seconds since 1970.
     type: float
 extends_documentation_fragment:
   - gpufleet.yarn._options.changing

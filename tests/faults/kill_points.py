@@ -4,7 +4,7 @@ import time
 
 from tests.lab.operating import finish
 
-from .recovery import begin, check, outlast_leases, run_again
+from .recovery import await_orphans, begin, check, outlast_leases, run_again
 from .tripwire import Tripwire
 
 
@@ -15,6 +15,7 @@ def interrupt(stage, act, number, blow):
         tripwire.after_step(number, blow)
         tripwire.process = act.start(stage)
         output = finish(tripwire.process)
+        await_orphans(tripwire)
     assert tripwire.process.returncode == 0 or len(tripwire.steps) >= number, output
     return tripwire.steps, output
 

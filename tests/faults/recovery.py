@@ -1,7 +1,8 @@
 """Before a fault and after it: the next run, the time that passes, and the check."""
 
+
 from tests.lab.operating import finish
-from tests.lab.yarn import wait_for
+from tests.lab.yarn import processes, wait_for
 
 from .checker import is_changing, violations
 
@@ -14,6 +15,11 @@ def begin(stage, act):
 
 def await_transactions(stage):
     wait_for(lambda: not any(map(is_changing, stage.hosts.values())), "the transactions to end", 400)
+
+
+def await_orphans(tripwire):
+    """Until the worker processes of a killed ansible-playbook have ended by themselves."""
+    wait_for(lambda: not any(map(processes.is_alive, tripwire.orphans)), "the worker processes to end")
 
 
 def outlast_leases(stage):

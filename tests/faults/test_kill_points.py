@@ -7,7 +7,7 @@ import pytest
 from .kill_points import interrupt, survive_each_step
 from .recovery import check, run_again
 from .stories import STORIES
-from .tripwire import cut_ssh, kill_controller
+from .tripwire import cut_ssh, kill_controller, kill_playbook_alone
 
 pytestmark = [pytest.mark.lab, pytest.mark.faults]
 
@@ -22,6 +22,12 @@ def test_the_next_run_finishes_it(stage_of, name, blows):
 
     print(f"steps: {counts}")
     # A transaction alone has two: its launch, and the fetching of its outcome.
+    assert min(counts.values()) >= 2
+
+
+def test_the_next_run_finishes_it_when_only_ansible_playbook_is_killed(stage_of):
+    counts = survive_each_step(stage_of(workers=2), STORIES["fence"], [kill_playbook_alone], 1)
+
     assert min(counts.values()) >= 2
 
 

@@ -11,10 +11,10 @@ from tests.lab.yarn import wait_for
 
 from .checker import violations
 from .mishaps import ClockStep
-from .recovery import check, run_again
+from .recovery import await_orphans, check, run_again
 from .stage import BUSY, COMMENT, staged
 from .stories import STORIES
-from .tripwire import LAUNCH, Tripwire, kill_controller
+from .tripwire import LAUNCH, Tripwire, kill_controller, kill_playbook_alone
 
 pytestmark = pytest.mark.lab
 
@@ -25,6 +25,20 @@ FENCE, RESTORE = STORIES["fence"]
 def stage():
     with staged(fenced=False) as stage:
         yield stage
+
+
+def test_a_worker_process_that_outlives_ansible_playbook_only_unlocks_the_ledger(stage):
+    FENCE.set_scene(stage)
+    with Tripwire(stage).laid() as tripwire:
+        tripwire.after_step(1, kill_playbook_alone)
+        tripwire.process = FENCE.start(stage)
+        finish(tripwire.process)
+        await_orphans(tripwire)
+
+    assert (tripwire.process.returncode, bool(tripwire.orphans)) == (-signal.SIGKILL, True)
+    # The second step is the worker's, so it did live on.
+    assert tripwire.steps == ["rm1: ledger.lease ledger.lock", "rm1: ledger.lease"]
+    assert (stage.ledgers(), (stage.hosts["rm1"].state_dir / "ledger.lease").exists()) == ({}, False)
 
 
 def test_a_fence_whose_controller_is_killed_as_the_clock_steps_is_finished_by_the_next_run(stage):

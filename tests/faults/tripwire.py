@@ -24,6 +24,7 @@ class Tripwire:
         # For each command that changed something: its host, and the files.
         self.steps = []
         self.process = None
+        self.orphans = set()
 
     def after_step(self, step, strike):
         """`strike(tripwire, connection)` runs before the controller hears of that step: a number from 1, or LAUNCH."""
@@ -73,6 +74,13 @@ def kill_controller(tripwire, connection):
     with suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)
     processes.kill(family)
+
+
+def kill_playbook_alone(tripwire, connection):
+    """As the kernel does when memory runs out. The task's worker process lives on, and is noted in `orphans`."""
+    pid = tripwire.process.pid
+    tripwire.orphans = processes.with_descendants({pid}) - {pid}
+    os.kill(pid, signal.SIGKILL)
 
 
 def cut_ssh(tripwire, connection):

@@ -2,16 +2,18 @@
 
 from functools import wraps
 
-from plugins.action import _ledger, node_service, nodemanager_restart, resourcemanager_config, safe_mode
+from plugins.action import node_service, nodemanager_restart, resourcemanager_config, safe_mode
 from plugins.module_utils._options import OptionError
 from plugins.module_utils._shell import ProbeError
 from plugins.plugin_utils._configure.resourcemanager import configure_resourcemanager
 from plugins.plugin_utils._hadoop.exclude_file import with_host
 from plugins.plugin_utils._hadoop.files import ConfigError
 from plugins.plugin_utils._heal.metrics_files import write_metrics
+from plugins.plugin_utils._ledger.cluster_ledger import LEDGER_SPEC
 from plugins.plugin_utils._ledger.cluster_state import ResourceManagerWrite
 from plugins.plugin_utils._ledger.exclusions import content_of
 from plugins.plugin_utils._ledger.resourcemanager_host import read_resourcemanager, write_resourcemanager
+from plugins.plugin_utils._ledger.store import LedgerStore
 from plugins.plugin_utils._out_of_service.apply import change_node
 from plugins.plugin_utils._safe_mode.verbs import change_safe_mode
 from plugins.plugin_utils._transaction.nodemanager_restart import restart_nodemanager
@@ -87,12 +89,18 @@ def arm(host, **options):
 @_task
 def exclude(host, ledger=LEDGER, **options):
     """The ledger and the exclude file, as a standby's host gets them."""
-    run, options = local.shell_of(host), local.options_for(_ledger.ActionModule.spec, host, step="write", **options)
-    file = read_resourcemanager(run, options, "run").exclude
-    if file.obstacle:
-        return {"failed": True, "msg": file.obstacle}
-    content = with_host(file.path, content_of(file), "gpu-01", None).decode("latin-1")
-    return write_resourcemanager(run, options, ResourceManagerWrite(ledger, file, content), "run", dry_run=False)
+    run, options = local.shell_of(host), local.options_for(LEDGER_SPEC, host, **options)
+    store = LedgerStore(run, options["state_dir"], "run")
+    store.lock()
+    try:
+        file = read_resourcemanager(run, options).exclude
+        if file.obstacle:
+            return {"failed": True, "msg": file.obstacle}
+        content = with_host(file.path, content_of(file), "gpu-01", None).decode("latin-1")
+        write = ResourceManagerWrite(ledger, file, content)
+        return write_resourcemanager(run, options, write, "run", is_last=False, dry_run=False)
+    finally:
+        store.release()
 
 
 @_task

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,13 @@ def write_inventory(path, server, **groups):
     }
     Path(path).write_text(yaml.safe_dump(content))
     return path
+
+
+def failed_hosts(output):
+    """Those that the recap shows as failed or unreachable."""
+    rows = re.findall(r"(\S+) +: ok=\d+ +changed=\d+ +unreachable=(\d+) +failed=(\d+)", output)
+    assert rows, output
+    return [name for name, *counts in rows if counts != ["0", "0"]]
 
 
 class Controller:

@@ -20,7 +20,7 @@ class LocalShell:
         self._command = [*shell.split(), "-s"]
         self._keywords = {"env": environment} | ({"user": user, "group": 65534, "extra_groups": []} if user else {})
 
-    def __call__(self, body, private=False):
+    def __call__(self, body, private=False, is_cleanup=False):
         self.round_trips += 1
         text = script(self._host_root, body).encode()
         return read_sections(subprocess.run(self._command, input=text, capture_output=True, **self._keywords).stdout)

@@ -17,11 +17,12 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 class SshServer:
     """Accepts only the key that it made, and runs each command with that host's environment."""
 
-    def __init__(self, directory, hosts):
+    def __init__(self, directory, hosts, address="127.0.0.1"):
+        self.address = address
         self.hosts = {host.name: host for host in hosts}
         self.client_key = paramiko.ECDSAKey.generate()
         self._host_key = paramiko.ECDSAKey.generate()
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=128)
+        self._listener = socket.create_server((address, 0), backlog=128)
         self._transports = []
         # Given the host and the connection, a context that ends before the client hears the command's exit status.
         self.around_command = lambda host, transport: nullcontext()
@@ -32,7 +33,7 @@ class SshServer:
         self._key_file, self.known_hosts = keys / "client_key", keys / "known_hosts"
         self.client_key.write_private_key_file(str(self._key_file))
         known = paramiko.HostKeys()
-        known.add(f"[127.0.0.1]:{self.port}", self._host_key.get_name(), self._host_key)
+        known.add(f"[{address}]:{self.port}", self._host_key.get_name(), self._host_key)
         known.save(str(self.known_hosts))
 
     def __enter__(self):
@@ -50,7 +51,7 @@ class SshServer:
 
     def connection_variables(self, host):
         return {
-            "ansible_host": "127.0.0.1",
+            "ansible_host": self.address,
             "ansible_port": self.port,
             "ansible_user": host.name,
             "ansible_ssh_private_key_file": str(self._key_file),

@@ -1,6 +1,5 @@
 """The documentation and the code agree."""
 
-import importlib
 import json
 import re
 from typing import Any, get_type_hints
@@ -10,6 +9,7 @@ import yaml
 
 from plugins.inventory.cluster import DOCUMENTATION
 from plugins.plugin_utils._ansible.options import Options
+from plugins.plugin_utils._ansible.variables import TASK_ONLY
 from plugins.plugin_utils._audit.cluster import fleet_report
 from plugins.plugin_utils._audit.rules import audit  # noqa: F401
 from plugins.plugin_utils._audit.rules.fleet import Fleet
@@ -17,23 +17,29 @@ from plugins.plugin_utils._audit.rules.rule import RULES
 from tests.lab import local
 from tests.lab.setups import Master
 from tools.generate_docs import ROLES
-from tools.module_docs import ROOT, TASKS, documented_options
+from tools.module_docs import PUBLIC_TASKS, ROOT, TASKS, documented_options, documented_variables, spec_of
 
 
-@pytest.mark.parametrize("task", TASKS)
+def without(options, key):
+    return {name: {k: v for k, v in option.items() if k != key} for name, option in options.items()}
+
+
+@pytest.mark.parametrize("task", PUBLIC_TASKS)
 def test_documented_options_are_the_real_ones(task):
-    def without(options, key):
-        return {name: {k: v for k, v in option.items() if k != key} for name, option in options.items()}
+    assert without(documented_options(task), "description") == without(spec_of(task), "no_log")
 
-    spec = importlib.import_module(f"plugins.action.{task}").ActionModule.spec
 
-    assert without(documented_options(task), "description") == without(spec, "no_log")
+def test_a_private_task_reads_each_variable_as_it_is_documented():
+    for task in set(TASKS) - {*PUBLIC_TASKS, "_rejoin"}:
+        spec = {name: option for name, option in spec_of(task).items() if name not in TASK_ONLY}
+
+        assert without(documented_variables(task), "description") == without(spec, "no_log"), task
 
 
 def test_each_option_has_the_type_that_its_spec_gives():
     plain = {"str": str, "path": str, "int": int, "bool": bool, "float": float, "dict": dict[Any, Any]}
     lists = {"str": list[str], "dict": list[dict[str, Any]]}
-    actions = [importlib.import_module(f"plugins.action.{task}").ActionModule for task in TASKS if task != "_rejoin"]
+    specs = [spec_of(task) for task in TASKS if task != "_rejoin"]
 
     def type_of(option):
         if option["type"] == "raw":
@@ -41,7 +47,7 @@ def test_each_option_has_the_type_that_its_spec_gives():
         kind = plain.get(option["type"]) or lists[option["elements"]]
         return kind if "default" in option or option.get("required") else kind | None
 
-    specified = {(name, type_of(option)) for action in actions for name, option in action.spec.items()}
+    specified = {(name, type_of(option)) for spec in specs for name, option in spec.items()}
 
     assert specified ^ set(get_type_hints(Options).items()) == set()
 

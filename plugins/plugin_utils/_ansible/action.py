@@ -3,91 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any, ClassVar
 
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
 from ansible.utils.unsafe_proxy import wrap_var
 
-from ...module_utils._cluster.view import ClusterUnavailable
-from ...module_utils._options import OptionError, Spec
-from ...module_utils._shell import ProbeError
-from .._hadoop.files import ConfigError
-from .._output.artifact import slice_name
-from .._output.lines import ERROR, WARNING, Line, counted, grouped, messages
-from .._output.results import Refusal, Result, failed
+from ...module_utils._options import Spec
+from ...module_utils._shell import excerpt
+from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
+from .._output.results import EXPECTED_ERRORS, Result, failed, failures_of, message_of
 from .channel import AnsibleChannel
+from .display import show
 from .options import Options
-from .variables import is_unset, validated
+from .play import Play
+from .variables import options_from
 
-_COLOURS = {ERROR: "red", WARNING: "yellow"}
+# Ansible prints a failed result whole, and people cannot read these parts.
+_PACKED = ("report", "order", "diff")
 
 
 class FleetAction(ActionBase):
     """Fills each option from its `gpufleet_` variable, and keeps the result from being templated."""
 
     spec: ClassVar[Spec]
-    # These belong to one use of a task, and have no variable.
-    task_only: ClassVar[frozenset[str]] = frozenset()
 
     def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
-        try:
-            result = self.perform(self._options(task_vars or {}), task_vars or {})
-        # As results, since Ansible does not apply `failed_when` to an exception.
-        except ConfigError as error:
-            result = failed(error.with_fix)
-        except Refusal as refusal:
-            result = failed(f"Nothing was changed: {str(refusal).rstrip('.')}.")
-        except (OptionError, ProbeError, ClusterUnavailable) as error:
-            result = failed(str(error))
         # Before ansible-core 2.19, braces in a host's text would otherwise run on the controller.
-        return dict(wrap_var({"changed": False, **result}))
+        return dict(wrap_var({"changed": False, **self.answer(task_vars or {})}))
+
+    def answer(self, task_vars: dict[str, Any]) -> Result:
+        """Perform the task. An error becomes a result, since Ansible does not apply `failed_when` to an exception."""
+        try:
+            return self.perform(self.options(self._task.args, task_vars), task_vars)
+        except EXPECTED_ERRORS as error:
+            return failed(message_of(error))
 
     def channel(self, options: Options) -> AnsibleChannel:
         return AnsibleChannel(self, options["host_root"])
 
-    def show(self, lines: list[Line]) -> None:
-        for text, severity in lines:
-            Display().display(text, color=_COLOURS.get(severity or ""))
-
-    def matching_hosts(self, pattern: str, task_vars: dict[str, Any]) -> list[str]:
-        """In the whole inventory, whatever --limit says."""
-        lookup = self._shared_loader_obj.lookup_loader.get(
-            "ansible.builtin.inventory_hostnames", loader=self._loader, templar=self._templar
-        )
-        return [str(name) for name in lookup.run([pattern], task_vars)]
-
-    def part(self, options: Options, task_vars: Mapping[str, Any]) -> str | None:
-        return slice_name(task_vars["ansible_play_hosts_all"], is_sliced=options["sliced"])
-
-    def failure(self, subject: str, counts: Mapping[str, int], fail_on: str) -> Result | None:
-        """A failed result, if there are findings at that severity or above."""
-        failing = sum(counts[severity] for severity in {ERROR: [ERROR], WARNING: [ERROR, WARNING]}.get(fail_on, []))
-        message = f"{subject} has {counted(failing, 'finding')} at or above gpufleet_fail_on={fail_on}."
-        return failed(message) if failing else None
-
-    def _options(self, task_vars: dict[str, Any]) -> Options:
-        given = {
-            name: self._variable(f"gpufleet_{name}", task_vars) for name in self.spec if name not in self.task_only
-        }
-        return validated(
-            self.spec, given | {name: value for name, value in self._task.args.items() if not is_unset(value)}
-        )
-
-    def _variable(self, name: str, task_vars: dict[str, Any]) -> Any:
-        # A delegated task works on the delegate, and so takes that host's settings.
-        delegated = (
-            task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to)
-            if self._requires_connection
-            else None
-        )
-        if delegated is None:
-            return self._templar.template(task_vars.get(name))
-        return self._templar.copy_with_new_env(available_variables=delegated).template(delegated.get(name))
+    def options(self, arguments: Mapping[str, Any], task_vars: dict[str, Any]) -> Options:
+        # A task that a user delegates works on the delegate, and so takes that host's settings.
+        delegated = task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to)
+        templar, variables = self._templar, task_vars
+        if delegated is not None and self._requires_connection:
+            templar, variables = templar.copy_with_new_env(available_variables=delegated), delegated
+        return options_from(self.spec, lambda name: templar.template(variables.get(name)), arguments)
 
 
 class ChangingAction(FleetAction):
@@ -102,7 +68,49 @@ class ChangingAction(FleetAction):
         finally:
             self._remove_tmp_path(self._connection._shell.tmpdir)
         if options.get("plan_only"):
-            return result | {"changed": False, "diff": []}
-        host = self._task.delegate_to or task_vars["inventory_hostname"]
-        self.show(list(grouped([(host, text) for text in messages(result)], WARNING)))
+            result |= {"changed": False, "diff": []}
+        else:
+            show(grouped([(self.host_name(task_vars), text) for text in messages(result)], WARNING))
+        if result.get("failed"):
+            return {key: value for key, value in result.items() if key not in _PACKED}
         return result if self._task.diff else result | {"diff": []}
+
+    def host_name(self, task_vars: dict[str, Any]) -> str:
+        return str(self._task.delegate_to or task_vars["inventory_hostname"])
+
+
+class ObservingAction(FleetAction):
+    """A private task that looks at one host. It never fails: Claim decides what a host without an answer means."""
+
+    def answer(self, task_vars: dict[str, Any]) -> Result:
+        try:
+            result = super().answer(task_vars)
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        except AnsibleError as error:
+            return {"error": excerpt(str(error)), "is_unreachable": isinstance(error, AnsibleConnectionFailure)}
+        return {"error": result["msg"]} if result.get("failed") else result
+
+
+class ClusterAction(FleetAction):
+    """A private task that runs once for the play, and reaches the hosts that it needs by itself."""
+
+    _requires_connection = False
+    # The options that it reads from each host that it reaches.
+    host_spec: ClassVar[Spec] = {}
+    # Otherwise the role `_fail` does, on the hosts at fault.
+    fails_by_itself: ClassVar[bool] = False
+
+    def coordinate(self, play: Play, options: Options) -> Result:
+        raise NotImplementedError
+
+    def answer(self, task_vars: dict[str, Any]) -> Result:
+        # The other arguments come from `module_defaults`, and are for the hosts.
+        arguments = {name: value for name, value in self._task.args.items() if name in self.spec}
+        with closing(Play(self, task_vars)) as play:
+            try:
+                return self.coordinate(play, self.options(arguments, task_vars))
+            except EXPECTED_ERRORS as error:
+                if self.fails_by_itself:
+                    return failed(message_of(error))
+                show(paragraph(message_of(error), ERROR))
+                return play.conclude(failures_of(error))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import base64
+import multiprocessing
+import os
 import re
 import shlex
 from typing import Any
@@ -22,8 +24,10 @@ class AnsibleChannel:
         # `su` asks for its password on a terminal, and a terminal cannot carry a script.
         self._needs_terminal = not connection.has_pipelining or not getattr(connection.become, "pipelining", True)
 
-    def __call__(self, body: str, *, private: bool = False) -> Sections:
-        """A private script holds files' contents, and must not show in the host's process list."""
+    def __call__(self, body: str, *, private: bool = False, is_cleanup: bool = False) -> Sections:
+        """Run a script. A private one holds files' contents, and must not show in the host's process list."""
+        if not is_cleanup:
+            _end_if_orphaned()
         text = script(self._host_root, body)
         shell = f"{self._action._compute_environment_string()} {self._action._play_context.executable or '/bin/sh'}"
         if not self._needs_terminal:
@@ -59,3 +63,10 @@ class AnsibleChannel:
             wrapped, in_data=script_input, encoding_errors="surrogateescape"
         )
         return reply
+
+
+def _end_if_orphaned() -> None:
+    """End this worker process if ansible-playbook is dead. It would otherwise go on changing hosts, unseen."""
+    playbook = multiprocessing.parent_process()
+    if playbook and os.getppid() != playbook.pid:
+        raise SystemExit(1)

@@ -8,11 +8,11 @@ from typing import Any, TypedDict
 class Options(TypedDict, total=False):
     """A task has those that its spec names."""
 
-    abandon: bool
     action: str | None
     allow_calculator_change: bool
     allow_executor_change: bool
     allow_killing_containers: bool
+    assignment: str
     batch_size: str
     ca_file: str | None
     canary_tasks: str | None
@@ -51,7 +51,6 @@ class Options(TypedDict, total=False):
     heal_on_host_fault: str
     heal_repeats: int
     host_root: str
-    hosts: list[str]
     isolation: bool
     keys: list[str] | None
     keytab: str | None
@@ -62,7 +61,6 @@ class Options(TypedDict, total=False):
     manage_config: bool | None
     max_unavailable: str
     metrics_dir: str | None
-    must_end: bool
     nm_port: int
     nm_start_command: str | None
     nm_stop_command: str | None
@@ -90,7 +88,6 @@ class Options(TypedDict, total=False):
     rm_stop_command: str | None
     rm_unit: str | None
     rm_url: list[str] | None
-    run: str | None
     safe_mode: str
     safe_mode_startup_wait: int
     safe_mode_threshold: Any
@@ -100,13 +97,11 @@ class Options(TypedDict, total=False):
     start_stopped: bool
     state: str
     state_dir: str
-    step: str
     system_properties: dict[Any, Any] | None
     target: list[str] | None
     until: float | None
     validate_certs: bool
     workers_types: list[str]
-    write: str | None
     xid_verdicts: dict[Any, Any]
     yarn_command: str | None
     yarn_user: str | None

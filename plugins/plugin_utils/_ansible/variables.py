@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 import yaml
@@ -12,10 +12,21 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ...module_utils._options import OptionError, Spec, check_values
 from .options import Options
 
+# These options belong to one use of a task, and have no variable.
+TASK_ONLY = frozenset(
+    """action assignment compact env files keys largest_node live_maximum order plan_only registered_as
+    resourcemanagers rm_knows_gpus system_properties until workers_types""".split()  # noqa: SIM905
+)
 _NAMING_GPUS = ("gpus", "reserved_gpus")
 # An IPv6 address stands in brackets too.
 _YAML_LIST = re.compile(r"-\s.*|\[(?![0-9a-fA-F:]*::).*\]", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[^\s:={]+\s*=")
+
+
+def options_from(spec: Spec, variable: Callable[[str], Any], arguments: Mapping[str, Any]) -> Options:
+    """Take each option from the task's arguments, or else from its `gpufleet_` variable."""
+    given = {name: variable(f"gpufleet_{name}") for name in spec if name not in TASK_ONLY}
+    return validated(spec, given | {name: value for name, value in arguments.items() if not is_unset(value)})
 
 
 def validated(spec: Spec, given: Mapping[str, Any]) -> Options:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...module_utils._cluster.replies import UNLIMITED
 from ...module_utils._cluster.view import ClusterUnavailable
+from ...module_utils._options import ACCESS, DAEMON, HOST, RESOURCEMANAGER, RM_URL, RULES, STATE_DIR, VERSION
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._hadoop import keys, queues, resource_types
@@ -25,6 +26,7 @@ from .rules.rule import finding, settle
 from .rules.safe_mode import RULES as SAFE_MODE_RULES
 from .rules.subjects import Setup, setup_from
 
+AUDIT_RM_SPEC = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RULES | STATE_DIR
 _UNKNOWN: Entry = {
     **dict.fromkeys(("will_start", "reason", "running", "conf_dir", "hadoop_version")),
     **dict.fromkeys(("declares_gpus", "settings", "excluded", "safe_mode")),

@@ -19,7 +19,17 @@ from .resourcemanager_entries import unaudited_resourcemanager
 from .rules.audit import disabled_rules
 from .rules.fleet import Fleet
 
-_TOLD = ("host", "resourcemanager", "cluster", "cluster_error", "cluster_locked", "ledger", "msg", "unreachable")
+_TOLD = (
+    "host",
+    "resourcemanager",
+    "cluster",
+    "cluster_error",
+    "cluster_locked",
+    "ledger",
+    "msg",
+    "unreachable",
+    "is_unreachable",
+)
 
 
 def collect_fleet(options: Options, task_vars: Mapping[str, Any]) -> Fleet:
@@ -64,7 +74,9 @@ def _entry(result: Entry, key: str, unaudited: Callable[..., Entry], variables: 
     with suppress(OptionError):
         disabled = disabled_rules(names.split(",") if isinstance(names, str) else map(str, names))
     why = result.get("msg") or "the audit's task did not run on it"
-    return unaudited(reachable=not result.get("unreachable"), why=str(why), disabled=disabled)
+    return unaudited(
+        reachable=not (result.get("unreachable") or result.get("is_unreachable")), why=str(why), disabled=disabled
+    )
 
 
 def _plain(result: Mapping[str, Any] | None) -> Entry:

@@ -24,6 +24,10 @@ def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, No
     }
 
 
+def has_our_drains(cluster: ClusterState) -> bool:
+    return any(entry.drain and entry.drain.mark.owner == CONFIGURE for entry in cluster.ledger.nodes.values())
+
+
 def still_draining(cluster: ClusterState) -> list[str]:
     return [
         entry.name

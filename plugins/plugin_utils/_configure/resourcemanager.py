@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
+from ...module_utils._options import CONFIGURE, RM_RESTART, Spec
 from ...module_utils._safe_mode.episode import RESTART, Episode
 from .._ansible.options import Options
 from .._audit.rules.running import changed_settings
@@ -31,9 +32,17 @@ from .._settings import settings
 from .._settings.settings import Wanted, values_to_set
 from .._settings.site_changes import SiteChanges
 from .._transaction.daemon_commands import knows_gpus, may_start
-from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, would_not_start
+from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, retry_when_overtaken, would_not_start
 from .._transaction.resourcemanager_restart import plan_rm_restart, read_intent
 
+RESOURCEMANAGER_SPEC: Spec = {
+    **RM_RESTART,
+    **CONFIGURE,
+    "largest_node": {"type": "int"},
+    "workers_types": {"type": "list", "elements": "str", "default": []},
+    "rm_properties": {"type": "dict", "default": {}},
+    "allow_calculator_change": {"type": "bool", "default": False},
+}
 _CALCULATOR_EFFECT = (
     "DominantResourceCalculator makes vcores count for every job, CPU jobs too: a node then runs no more containers "
     "than it has vcores for, whatever memory is free."
@@ -41,6 +50,10 @@ _CALCULATOR_EFFECT = (
 
 
 def configure_resourcemanager(host: Channel, options: Options, *, dry_run: bool) -> Result:
+    return retry_when_overtaken(host, options, lambda: _configure(host, options, dry_run=dry_run))
+
+
+def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
     manager = observe_resourcemanager(host, options)
     daemon = manager.daemon
     config, extended = loaded(daemon, manager.files)

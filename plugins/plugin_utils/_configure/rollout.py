@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
-from .._output.lines import ERROR, WARNING, Line, counted, grouped, messages
-from .._output.results import Result
+from ...module_utils._options import OptionError, Spec
+from .._ansible.options import Options
+from .._output.lines import WARNING, Line, counted, grouped, messages
+from .._output.results import Refusal, Result, error_in
+
+ROLLOUT_SPEC: Spec = {"canary_tasks": {"type": "path"}, "batch_size": {"type": "str", "default": "10%"}}
+Plans = Mapping[str, Mapping[str, Any]]
 
 
-def plan_rollout(workers: Mapping[str, Result], managers: Mapping[str, Result]) -> tuple[Result, list[Line]]:
+def rollout_settings(options: Options) -> Result:
+    """Check the canary's tasks and the batch size, and give them as the worker's play needs them."""
+    check = options["canary_tasks"] and Path(options["canary_tasks"]).absolute()
+    if check and not check.is_file():
+        raise OptionError(f"gpufleet_canary_tasks: there is no file {check} on the controller")
+    batch_size = options["batch_size"].replace(" ", "")
+    if not batch_size.removesuffix("%").isdecimal() or not int(batch_size.removesuffix("%")):
+        raise OptionError(f"gpufleet_batch_size must be like 5 or 10%, not {options['batch_size']!r}")
+    return {"canary_tasks": check and str(check), "batch_size": batch_size}
+
+
+def plan_rollout(workers: Plans, managers: Plans) -> tuple[Result, list[Line]]:
+    """Order the hosts that change, and say what will happen. Refuse if any host cannot be configured."""
     plans = [*managers.items(), *workers.items()]
-    failures = [
-        (name, str(plan.get("msg") or "it was not planned"))
-        for name, plan in plans
-        if "needs_consent" not in plan or plan["needs_consent"]
-    ]
-    if failures:
-        message = f"Nothing was changed, because of {counted(len(failures), 'host')}. --limit can leave workers out."
-        return {"failed": True, "msg": message}, list(grouped(failures, ERROR))
+    at_fault = {name: error_in(plan) for name, plan in plans if "needs_consent" not in plan or plan["needs_consent"]}
+    if at_fault:
+        hint = " --limit can leave workers out." if at_fault.keys() & workers.keys() else ""
+        raise Refusal(f"{Refusal.because_of(at_fault)}{hint}", at_fault)
 
     # The canary must be a node that really restarts, and best one with GPUs.
     changing = sorted(

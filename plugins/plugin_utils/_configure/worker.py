@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from functools import cached_property
 
+from ...module_utils._options import CONFIGURE, DRIVER_WAIT, ISOLATION, NM_RESTART, Spec
 from .._ansible.options import Options
 from .._audit.rules.running import changed_settings
 from .._hadoop import executor, keys
@@ -15,7 +16,7 @@ from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.services import recovery_gaps
 from .._hadoop.startup import Startup
 from .._ledger.changes import NodeChange
-from .._ledger.node_report import node_report
+from .._ledger.node_report import check_change_is_for, node_report
 from .._observe.channel import Channel
 from .._observe.daemon import manages_files
 from .._observe.node_state import observe_node
@@ -26,10 +27,25 @@ from .._settings import executor_changes, settings
 from .._settings.gpu_choice import GpuChoice, choose_gpus
 from .._settings.settings import Wanted, values_to_set
 from .._settings.worker_plan import WorkerPlanner
-from .._transaction.host_plan import HostPlan, apply
+from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.nodemanager_restart import Terms, Wait, is_left_stopped, plan_restart
 from .._transaction.transaction import Hooks, Phase
 
+WORKER_SPEC: Spec = {
+    **NM_RESTART,
+    **CONFIGURE,
+    **DRIVER_WAIT,
+    **ISOLATION,
+    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "reserved_gpus": {"type": "list", "elements": "str"},
+    "properties": {"type": "dict", "default": {}},
+    "node_resources": {"type": "dict", "default": {}},
+    "nm_port": {"type": "int", "default": 45454},
+    "recovery_dir": {"type": "str"},
+    "allow_executor_change": {"type": "bool", "default": False},
+    "rm_knows_gpus": {"type": "bool", "default": False},
+    "order": {"type": "str"},
+}
 _EXECUTOR_EFFECT = (
     "LinuxContainerExecutor changes the user of every job on the node, CPU jobs too: they run as their submitter "
     "under Kerberos, and otherwise as nobody."
@@ -37,7 +53,13 @@ _EXECUTOR_EFFECT = (
 
 
 def configure_worker(host: Channel, options: Options, *, dry_run: bool) -> Result:
+    return retry_when_overtaken(host, options, lambda: _configure(host, options, dry_run=dry_run))
+
+
+def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
     node = observe_node(host, options)
+    if options["order"]:
+        check_change_is_for(node, unpack(NodeChange, options["order"]))
     planner = _Configuration(node, options)
     result = apply(
         host, planner.absent() if options["state"] == "absent" else planner.present(), options, dry_run=dry_run

@@ -13,6 +13,7 @@ from ...module_utils._gpu.health import policy_from
 from ...module_utils._gpu.kernel_log import KernelLog
 from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN, JudgedGpu
 from ...module_utils._gpu.xids import last_all_clear
+from ...module_utils._options import END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._audit.rules.subjects import Node
@@ -32,6 +33,19 @@ from .._transaction.transaction import await_transactions
 from .faults import MISSING
 from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, symptom_of
 
+SWEEP_SPEC: Spec = {
+    **NM_RESTART,
+    **MANAGE_CONFIG,
+    **END_HOLDER,
+    "heal_enabled": {"type": "bool", "default": False},
+    "maintenance": {"type": "bool", "default": False},
+    "heal_on_host_fault": {"type": "str", "choices": ["withdraw", "drain", "unhealthy"], "default": "withdraw"},
+    "heal_confirm_sweeps": {"type": "int", "default": 3},
+    "heal_confirm_seconds": {"type": "int", "default": 540},
+    "heal_clean_sweeps": {"type": "int", "default": 3},
+    "heal_clean_seconds": {"type": "int", "default": 540},
+    "heal_repeats": {"type": "int", "default": 3},
+}
 _BOOT_SECONDS = 600
 
 

@@ -30,19 +30,26 @@ def heal_report(
     unswept: Mapping[str, str],
     swept: int,
 ) -> Report:
-    switch = draft.switch
     return {
         "format": 1,
+        "swept": swept,
+        "not_swept": dict(unswept),
+        "steps": [asdict(step) | {"error": None} for step in decisions],
+        "remarks": {name: list(texts) for name, texts in remarks.items()},
+        **cluster_figures(draft, budget),
+    }
+
+
+def cluster_figures(draft: LedgerDraft, budget: Share) -> Report:
+    """Give the part of the report that comes from the ledger."""
+    switch = draft.switch
+    return {
         "generated_at": timestamp(draft.now),
         "paused": switch.paused and asdict(switch.paused),
         "breaker": switch.tripped and asdict(switch.tripped),
-        "swept": swept,
-        "not_swept": dict(unswept),
         "budget": draft.budget(budget),
         "working_gpus_out": draft.working_gpus_out(),
         "gpus": sum(draft.sizes()),
-        "steps": [asdict(step) | {"error": None} for step in decisions],
-        "remarks": {name: list(texts) for name, texts in remarks.items()},
         "nodes": {
             entry.name: _node(entry) for entry in draft.entries.values() if entry.memory.history or not entry.is_plain
         },

@@ -1,117 +1,177 @@
-"""The controller's steps in a run of `heal`, and its switch."""
+"""A run of `heal`: `sweep_node` on each worker, `claim` once, the operator's Apply on each node, and `release` once."""
 
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
 
+from ...module_utils._options import BUDGET, HOST, REPORT_DIR, SLICED, Spec
 from ...module_utils._shell import excerpt
+from .._ansible.display import show
 from .._ansible.options import Options
+from .._ansible.play import Play
+from .._audit.files import write_files
 from .._ledger.budget import Share
-from .._ledger.draft import LedgerDraft, LedgerUpdate, Run
-from .._out_of_service import operation
-from .._out_of_service.run_state import RunState, complaint
-from .._output.results import Result
+from .._ledger.claims import Claims, applied_results, assignments, failure_in, release_claims, reports_after, unreleased
+from .._ledger.cluster_ledger import ClusterLedger
+from .._ledger.draft import LedgerDraft
+from .._observe.channel import Channel
+from .._output.artifact import published, slice_name
+from .._output.lines import ERROR, paragraph
+from .._output.results import Failure, HostError, Refusal, Result, error_in, failures_of, message_of
 from .._records.documents import pack, unpack
-from .._records.node import operators_mark
-from .planner import Decision, Guards, note_attempt, plan_heal, resume
-from .report import Report, heal_report
+from .metrics_files import write_metrics
+from .observe import SWEEP_SPEC, sweep_node
+from .planner import Guards, note_attempt, plan_heal
+from .report import Report, cluster_figures, heal_report, metrics, of_heal, stop_message, summary
 from .sweep import Sweep
 
-
-class Healing:
-    def __init__(self, state: RunState, options: Options, *, dry_run: bool) -> None:
-        self.state, self.options, self.dry_run = state, options, dry_run
-        self.guards = Guards(
-            budget=Share.parse("max_unavailable", options["max_unavailable"]),
-            max_restarts=options["heal_max_restarts"],
-            breaker=Share.parse("heal_breaker", options["heal_breaker"]),
-            breaker_seconds=options["heal_breaker_seconds"],
-            allow_last_gpu=options["heal_allow_last_gpu"],
-        )
-
-    def _sweeps(self) -> tuple[dict[str, Sweep], dict[str, str]]:
-        results = {
-            str(name): self.state.of_host(name, "__heal_sweep")
-            for name in self.state.variables["ansible_play_hosts_all"]
-        }
-        sweeps = {name: unpack(Sweep, result["sweep"]) for name, result in results.items() if "sweep" in result}
-        return sweeps, {name: excerpt(complaint(result), 300) for name, result in results.items() if name not in sweeps}
-
-    def preview(self) -> Result:
-        """Without the lock, which a healthy fleet never needs."""
-        begun, (sweeps, unswept) = operation.begin(self.state, self.options), self._sweeps()
-        acts = not self.dry_run and any(sweep.policy.is_enabled for sweep in sweeps.values())
-        draft = LedgerDraft(self.state.cluster("read"), unpack(Run, begun["run"]))
-        decisions = plan_heal(
-            draft, sweeps, self.guards, as_if_enabled=not any(each.policy.is_enabled for each in sweeps.values())
-        )
-        remarks = {name: sweep.remarks for name, sweep in sweeps.items() if sweep.remarks}
-        report = heal_report(draft, self.guards.budget, decisions, remarks, unswept, len(sweeps)) | {"acted": acts}
-        expired = [name for name in begun["expired"] if name not in sweeps and name not in unswept]
-        has_work = bool(draft.approved or expired or any(write.ledger for write in draft.update().writes.values()))
-        return begun | {"expired": expired, "has_work": acts and has_work, "report": pack(json.dumps(report))}
-
-    def claim(self) -> Result:
-        sweeps, decisions = self._sweeps()[0], list[Decision]()
-        result, decision = self.state.decide(lambda draft: decisions.extend(plan_heal(draft, sweeps, self.guards)))
-        # Also where nothing is granted, since the report is made from the ledger as the settling leaves it.
-        return operation.with_orders(result, decision, self.options) | {
-            "steps": pack(decisions),
-            "has_grants": not result["refusal"],
-        }
-
-    def settle(self) -> Result:
-        state, report = self.state, self._previewed()
-        decisions = unpack(tuple[Decision, ...], state.result("claim")["steps"])
-        approved, failure = unpack(LedgerUpdate, state.result("claim")["decision"]).approved, state.write_failure()
-        errors = {name: failure or state.failure_of(name) for name in approved}
-
-        def plan(draft: LedgerDraft) -> None:
-            operation.settle_grants(state, draft)
-            for name, each in approved.items():
-                # A host that could not be reached was not restarted either.
-                if not (failure or state.done(name).get("unreachable")):
-                    note_attempt(draft, each.host, errors[name] and excerpt(errors[name] or "", 300))
-            report.update(
-                heal_report(
-                    draft, self.guards.budget, decisions, report["remarks"], report["not_swept"], report["swept"]
-                )
-            )
-
-        result = state.decide(plan)[0]
-        for step in report["steps"]:
-            step["error"] = None if step["withheld"] else errors.get(step["host"])
-            if (
-                pending := step["kind"] in ("fence", "repair")
-                and not step["withheld"]
-                and state.done(step["host"]).get("pending")
-            ):
-                step["text"] += f" (pending: {pending})"
-        return result | {"earlier_failure": failure, "report": pack(json.dumps(report))}
-
-    def _previewed(self) -> Report:
-        report: Report = json.loads(unpack(str, self.state.result("run")["report"]))
-        return report
-
-    def outcome(self) -> tuple[Report, list[str]]:
-        if not self.state.result("run")["has_work"]:
-            return self._previewed(), []
-        errors, settled = operation.outcome(self.state)[1], self.state.result("settled")
-        if "report" in settled:
-            return json.loads(unpack(str, settled["report"])), errors
-        return self._previewed() | {"acted": False}, errors
+CLAIM_SPEC: Spec = {
+    **BUDGET,
+    "heal_max_restarts": {"type": "int", "default": 5},
+    "heal_breaker": {"type": "str", "default": "10%"},
+    "heal_breaker_seconds": {"type": "int", "default": 3600},
+    "heal_allow_last_gpu": {"type": "bool", "default": False},
+}
+RELEASE_SPEC = SLICED | BUDGET | REPORT_DIR
+METRICS_SPEC: Spec = {**HOST, "metrics_dir": {"type": "str"}}
+# The names under which the role registers its results.
+_SWEPT, _CLAIMED = "__gpufleet_swept", "__gpufleet_claimed"
 
 
-def flip_switch(state: RunState, options: Options) -> Result:
-    def plan(draft: LedgerDraft) -> None:
-        switch = draft.switch
-        if options["action"] == "pause_heal":
-            mark = operators_mark(draft.run.by, draft.now, options["reason"])
-            draft.set_switch(replace(switch, paused=switch.paused or mark))
-            draft.notes.append(("heal", "it is paused for the whole cluster"))
-        else:
-            resume(draft)
-            draft.notes.append(("heal", "it is not paused, and its breaker is reset"))
+def claim(play: Play, options: Options) -> Result:
+    """Plan the fleet, and claim the changes that the guards allow. A healthy fleet needs no lock."""
+    guards, ledger = _guards(options), ClusterLedger(play)
+    sweeps, unswept = _sweeps(play)
+    run = ledger.begin_run(options, (sweep.report for sweep in sweeps.values()))
+    for name in ledger.outdated({name: sweep.report for name, sweep in sweeps.items()}):
+        try:
+            sweeps[name] = play.run_on(name, SWEEP_SPEC, sweep_node)
+        except HostError as error:
+            del sweeps[name]
+            unswept[name] = excerpt(error.reason, 300)
+    is_enabled = any(sweep.policy.is_enabled for sweep in sweeps.values())
+    acts = is_enabled and not play.is_check_mode
 
-    return operation.with_orders(*state.decide(plan), options)
+    preview = LedgerDraft(ledger.unlocked, run)
+    decisions = plan_heal(preview, sweeps, guards, as_if_enabled=not is_enabled)
+    draft, claims, failures = preview, Claims(run), list[Failure]()
+    if acts:
+        ledger.visit_expired_claims(run, play.hosts)
+    if acts and (preview.approved or ledger.visited or any(write.ledger for write in preview.writes().values())):
+        try:
+            with ledger.locked(run) as locked:
+                # Planned again, since another run or slice may have claimed the budget meanwhile.
+                decided = plan_heal(locked, sweeps, guards)
+            draft, claims, decisions = locked, Claims.of(locked), decided
+        except (HostError, Refusal) as error:
+            show(paragraph(message_of(error), ERROR))
+            acts, failures = False, list(failures_of(error))
+
+    remarks = {name: sweep.remarks for name, sweep in sweeps.items() if sweep.remarks}
+    report = heal_report(draft, guards.budget, decisions, remarks, unswept, len(sweeps)) | {"acted": acts}
+    return {
+        "changed": acts and draft.is_deliberate,
+        "claims": pack(claims),
+        "assignments": assignments(claims, ledger, {}),
+        "report": pack(report),
+        "claim_failures": pack(failures),
+        # In the playbook, Release runs in a play of the claimed hosts alone.
+        "first_worker": min(play.hosts),
+    }
+
+
+def release(play: Play, options: Options) -> Result:
+    """Tell the ledger what became of each node, free the claims, and write the report and the metrics."""
+    claimed = play.variables[_CLAIMED]
+    if "claims" not in claimed:
+        return {key: claimed[key] for key in ("failures", "failures_in_play")}
+    claims, report = unpack(Claims, claimed["claims"]), unpack(dict, claimed["report"])
+    results = applied_results(play, claims)
+    _enter_results(report, results)
+
+    # Those that the summary does not tell of.
+    failures = [] if report["swept"] else [Failure("No host could be swept.")]
+    if claims.approved:
+        try:
+            report |= _release(play, options, claims, results)
+        except (HostError, Refusal) as error:
+            failures.append(Failure(unreleased(error)))
+    failures += [Failure(message)] if (message := stop_message(report)) else []
+    told = unpack(list[Failure], claimed["claim_failures"])
+    told += [Failure(reason, name) for name, result in results.items() if (reason := failure_in(result))]
+
+    part = slice_name([claimed["first_worker"]], is_sliced=options["sliced"])
+    files = metrics(report, int(time.time()), part or "all", succeeded=not (told or failures))
+    failures += _write_reports(report, files, Path(options["report_dir"]))
+    failures += [] if play.is_check_mode else _write_metrics(play, claims.run.lock_order, files)
+    show([("", None), *summary(report)])
+    for failure in failures:
+        show(paragraph(f"{failure.host}: {failure.message}" if failure.host else failure.message, ERROR))
+    show([("", None)])
+    return play.conclude([*told, *failures], published("heal", of_heal(report, failed=bool(told or failures)), part))
+
+
+def _guards(options: Options) -> Guards:
+    return Guards(
+        budget=Share.parse("max_unavailable", options["max_unavailable"]),
+        max_restarts=options["heal_max_restarts"],
+        breaker=Share.parse("heal_breaker", options["heal_breaker"]),
+        breaker_seconds=options["heal_breaker_seconds"],
+        allow_last_gpu=options["heal_allow_last_gpu"],
+    )
+
+
+def _sweeps(play: Play) -> tuple[dict[str, Sweep], dict[str, str]]:
+    """Give each worker's sweep, and why each of the others has none."""
+    results = {name: play.result_of(name, _SWEPT) for name in play.hosts}
+    sweeps = {name: unpack(Sweep, result["sweep"]) for name, result in results.items() if "sweep" in result}
+    return sweeps, {name: excerpt(error_in(result), 300) for name, result in results.items() if name not in sweeps}
+
+
+def _enter_results(report: Report, results: Mapping[str, Result]) -> None:
+    """Add to each step that was taken what came of it."""
+    for step in (step for step in report["steps"] if step["host"] in results and not step["withheld"]):
+        result = results[step["host"]]
+        step["error"] = failure_in(result)
+        if step["kind"] in ("fence", "repair") and result.get("pending"):
+            step["text"] += f" (pending: {result['pending']})"
+
+
+def _release(play: Play, options: Options, claims: Claims, results: Mapping[str, Result]) -> Report:
+    """Free the claims, note each attempt for heal's back-off, and give the cluster's figures afterwards."""
+    reports = reports_after(play, results)
+    with ClusterLedger(play).locked(claims.run) as draft:
+        release_claims(draft, claims, reports)
+        for name, approved in claims.approved.items():
+            # A host that could not be reached was not restarted either.
+            if not results[name].get("is_unreachable"):
+                failure = failure_in(results[name])
+                note_attempt(draft, approved.host, failure and excerpt(failure, 300))
+    return cluster_figures(draft, Share.parse("max_unavailable", options["max_unavailable"]))
+
+
+def _write_reports(report: Report, metrics_files: Mapping[str, str], directory: Path) -> list[Failure]:
+    try:
+        write_files({"heal.json": json.dumps(report, indent=1) + "\n", **metrics_files}, directory)
+    except OSError as error:
+        return [Failure(f"The reports cannot be written: {error}. Set gpufleet_report_dir.")]
+    return []
+
+
+def _write_metrics(play: Play, resourcemanagers: Sequence[str], files: Mapping[str, str]) -> list[Failure]:
+    failures: list[Failure] = []
+    for name in resourcemanagers:
+        try:
+            play.run_on(name, METRICS_SPEC, partial(_write_metrics_on, files=files))
+        except HostError as error:
+            failures += failures_of(error)
+    return failures
+
+
+def _write_metrics_on(host: Channel, options: Options, files: Mapping[str, str]) -> None:
+    if options["metrics_dir"]:
+        write_metrics(host, options["metrics_dir"], files)

@@ -1,4 +1,4 @@
-"""What the steps of a run tell each other: a node's report, the order for it, and what a ResourceManager's host has."""
+"""What the tasks of a run tell each other: a node's report, and the change that it is to undergo."""
 
 from __future__ import annotations
 
@@ -6,6 +6,18 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from .._records.node import NO_MARKS, OPERATOR, Mark, Marks
+
+
+@dataclass(frozen=True)
+class NodeIdentity:
+    """What tells one NodeManager's host from every other, for as long as a run lasts."""
+
+    host_name: str
+    boot_id: str
+    conf_dir: str | None
+
+    def __str__(self) -> str:
+        return f"{self.host_name} (boot {self.boot_id}, {self.conf_dir})"
 
 
 @dataclass(frozen=True)
@@ -25,6 +37,9 @@ class NodeReport:
     has_host_fault: bool = False
     # What its files would register.
     size: dict[str, int] = field(default_factory=dict)
+    identity: NodeIdentity | None = None
+    # By the controller's monotonic clock.
+    observed_at: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,8 @@ class NodeChange:
     overrides: dict[str, int] = field(default_factory=dict)
     # By the controller's clock. Later, another run may have freed the claim.
     not_after: int | None = None
+    # The node that it was planned for. Any other refuses it.
+    node: NodeIdentity | None = field(default=None, compare=False)
 
     @property
     def takes_node(self) -> bool:

@@ -79,6 +79,11 @@ class ClusterState:
             for host in exclude_file.our_hosts(file.path, file.content.encode("latin-1"))
         }
 
+    @property
+    def largest_request(self) -> int:
+        """Count the GPUs of the largest running node. YARN refuses a container that asks for more."""
+        return max((node.gpus for node in self.nodes.values() if node.state is YarnState.RUNNING), default=0)
+
     def state_of(self, host: str) -> YarnState:
         return self.nodes[host].state if host in self.nodes else YarnState.UNKNOWN
 
@@ -125,7 +130,3 @@ class ResourceManagerWrite:
     # Those to go out that were registered.
     live: tuple[str, ...] = ()
     was_active: bool = False
-    # The last host checks the outcome, active or not.
-    is_last: bool = False
-    # Mere bookkeeping is not reported as a change.
-    is_change: bool = False

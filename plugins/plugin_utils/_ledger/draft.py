@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...module_utils._cluster.node_state import YarnState
@@ -13,7 +13,7 @@ from .._records.ledger import Claim, Drain, Entry, Ledger, Switch
 from .._records.memory import HOST
 from .._records.node import HEAL, OPERATOR
 from .budget import Share, gpus_out, is_wholly_out, working_gpus_out
-from .changes import NodeChange, NodeReport
+from .changes import NodeChange, NodeIdentity, NodeReport
 from .cluster_state import ClusterState, ResourceManagerWrite
 from .exclusions import excluded_by_others, plan_exclusions
 
@@ -22,25 +22,22 @@ from .exclusions import excluded_by_others, plan_exclusions
 class Run:
     id: str
     by: str
-    # The ledger's sequence number and time before the run looked at any node.
+    # The ledger's sequence number before the run took the lock.
     seen_sequence: int
+    # When it first looked at a node, by the ResourceManager's clock.
     began: int
     claim_seconds: int
+    # The ResourceManagers' hosts in the order of locking, and why each of the others could not be reached.
+    lock_order: tuple[str, ...] = ()
+    down: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ApprovedChange:
     host: str
     change: NodeChange
-
-
-@dataclass(frozen=True)
-class LedgerUpdate:
-    # Both by inventory name, the active ResourceManager first.
-    writes: dict[str, ResourceManagerWrite] = field(default_factory=dict)
-    approved: dict[str, ApprovedChange] = field(default_factory=dict)
-    # Each with the name of the host that it is about.
-    notes: tuple[tuple[str, ...], ...] = ()
+    # Whether it makes or lifts an exclusion on the ResourceManagers.
+    changes_exclusion: bool = False
 
 
 def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -62,7 +59,9 @@ class LedgerDraft:
         # Whether the change of the ledger is itself what was asked for.
         self.is_deliberate = False
         self.approved: dict[str, ApprovedChange] = {}
-        self.notes: list[tuple[str, ...]] = []
+        # Each with the name of the host that it is about.
+        self.notes: list[tuple[str, str]] = []
+        self._identities: dict[str, NodeIdentity | None] = {}
         self._hosts = {entry.name: host for host, entry in self.entries.items()}
         self._host_faults: set[str] = set()
         self._changed: set[str] = set()
@@ -96,6 +95,7 @@ class LedgerDraft:
     def observe(self, name: str, report: NodeReport) -> str:
         host = self.host_of(name, report.names) or next(iter(report.names), name)
         entry = self.entries.get(host) or Entry()
+        self._identities[name] = report.identity
         if report.has_host_fault:
             self._host_faults.add(host)
         gpus, dead = _with_missing(entry, report)
@@ -178,17 +178,25 @@ class LedgerDraft:
             entry = replace(entry, gpus=tuple(uuid for uuid in entry.gpus if uuid not in change.forget))
         if change.lift_drain:
             entry, change = self._readmitted(name, host, entry, change)
+        changes_exclusion = host in self._readmit or (host in self._exclude and not self._was_drained(host, entry))
         self.put(host, entry)
-        self.approved[name] = ApprovedChange(host, change)
+        self.approved[name] = ApprovedChange(host, replace(change, node=self._identities.get(name)), changes_exclusion)
+
+    def _was_drained(self, host: str, entry: Entry) -> bool:
+        """Say whether this very drain was in force before the run."""
+        old = self.cluster.ledger.nodes.get(host)
+        is_excluded = host in self.cluster.excluded_by_us and not self.cluster.state_of(host).is_admitted
+        return is_excluded and old is not None and old.drain == entry.drain
 
     def _drained(self, name: str, host: str, entry: Entry, change: NodeChange, new: Drain) -> Entry:
         old = entry.drain
         if excluded_by_others(self.cluster, host) and host not in self.cluster.excluded_by_us:
             if self.cluster.state_of(host).is_admitted:
-                raise Refusal(
-                    f"someone else has put {name} in the exclude file without applying that, so it is not draining. "
+                reason = (
+                    "someone else has put it in the exclude file without applying that, so it is not draining. "
                     "Remove that entry, or run yarn rmadmin -refreshNodes -g -1 -server"
                 )
+                raise Refusal.because_of({name: reason})
             self.notes.append((name, "someone else has excluded it, so it is theirs to restore"))
             return entry
         deadline = self._exclude[host] = new.deadline or (old.deadline if old and not old.returning else None)
@@ -230,15 +238,15 @@ class LedgerDraft:
             entry = replace(entry, drain=replace(entry.drain, returning=False))
         self.put(approved.host, entry)
 
-    def update(self) -> LedgerUpdate:
+    def writes(self) -> dict[str, ResourceManagerWrite]:
+        """Give what each ResourceManager's host is to get, the active one first."""
         edits = plan_exclusions(self.cluster, self._exclude, self._readmit) if self._exclude or self._readmit else {}
         ledger = self.ledger()
         writes = {}
         for name in self.cluster.active_first:
             is_behind = ledger != self.cluster.managers[name].ledger
-            write = edits.get(name, ResourceManagerWrite())
-            writes[name] = replace(write, ledger=ledger if is_behind else None, is_change=self.is_deliberate)
-        return LedgerUpdate(writes, self.approved, (*self.notes, *self._largest_request()))
+            writes[name] = replace(edits.get(name, ResourceManagerWrite()), ledger=ledger if is_behind else None)
+        return writes
 
     def ledger(self) -> Ledger:
         old = self.cluster.ledger
@@ -299,16 +307,6 @@ class LedgerDraft:
                 sizes[host] = {**node.total, keys.GPU: min(node.gpus, working)}
         return sizes
 
-    def _largest_request(self) -> Iterator[tuple[str, str]]:
-        if not self.approved:
-            return
-        before = max((node.gpus for node in self.cluster.nodes.values() if node.state is YarnState.RUNNING), default=0)
-        if (
-            after := max((self._left_on(host, self.entries.get(host)) for host in self.cluster.nodes), default=0)
-        ) < before:
-            told = f"the largest GPU request falls from {before} to {after}; larger ones are refused"
-            yield from (
-                (name, told)
-                for name, approved in self.approved.items()
-                if approved.change.fence or approved.change.takes_node
-            )
+    def largest_request_afterwards(self) -> int:
+        """Count the GPUs of the largest node, once every claim is carried out."""
+        return max((self._left_on(host, self.entries.get(host)) for host in self.cluster.nodes), default=0)

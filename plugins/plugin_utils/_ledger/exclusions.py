@@ -59,10 +59,7 @@ def plan_exclusions(
                 expected = {}
         live = tuple(host for host in add if cluster.state_of(host).is_live)
         text = content.decode("latin-1") if differs else None
-        first, last = cluster.active_first[0], cluster.active_first[-1]
-        writes[name] = ResourceManagerWrite(
-            None, file, text, expected, live, was_active=name == first, is_last=name == last
-        )
+        writes[name] = ResourceManagerWrite(None, file, text, expected, live, name == cluster.active_first[0])
     return writes
 
 

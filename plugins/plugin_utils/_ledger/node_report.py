@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 
 from ...module_utils._gpu.model import Gpu
+from ...module_utils._options import NM_RESTART
+from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.web_addresses import ANY_ADDRESS
-from .._observe.node_state import NodeState, faults_of
+from .._observe.channel import Channel
+from .._observe.node_state import NodeState, faults_of, observe_node
 from .._observe.nodemanager import Worker
 from .._observe.overrides import configured_size
+from .._output.results import Refusal
 from .._records.node import Record
 from .._settings.gpu_choice import reserved_gpus
-from .changes import NodeReport
+from .._transaction.transaction import await_transactions
+from .changes import NodeChange, NodeIdentity, NodeReport
+
+# What `read_report` needs.
+REPORT_SPEC = NM_RESTART
 
 
 def node_report(node: NodeState, record: Record | None, *, settled: bool = False) -> NodeReport:
@@ -39,7 +48,32 @@ def node_report(node: NodeState, record: Record | None, *, settled: bool = False
         is_complete=health.complete and all(each.gpu.uuid for each in health.gpus),
         has_host_fault=bool(health.host_faults),
         size=configured_size(worker, node.config),
+        identity=identity_of(node),
+        observed_at=time.monotonic(),
     )
+
+
+def read_report(host: Channel, options: Options) -> NodeReport:
+    """Observe a node once no transaction runs on it, and give its report."""
+    await_transactions(host, options)
+    node = observe_node(host, options)
+    return node_report(node, node.record)
+
+
+def identity_of(node: NodeState) -> NodeIdentity:
+    daemon = node.worker.daemon
+    return NodeIdentity(daemon.kernel_name, daemon.boot_id, daemon.conf_dir)
+
+
+def check_change_is_for(node: NodeState, change: NodeChange) -> None:
+    """Refuse a change that was planned for another node, or whose claim may have expired."""
+    if change.node is not None and change.node != identity_of(node):
+        raise Refusal(
+            f"this change was planned for {change.node}, and the connection now leads to {identity_of(node)}. "
+            "If the node has rebooted, run again; otherwise check its address in the inventory"
+        )
+    if change.not_after is not None and time.time() > change.not_after:
+        raise Refusal("the run took so long to reach this node that its claim may have expired; run again")
 
 
 def _reserved(node: NodeState, record: Record | None) -> list[Gpu]:

@@ -31,19 +31,8 @@ from .cluster_state import ExcludeFile, ResourceManagerView, ResourceManagerWrit
 from .store import LedgerStore, read_ledger
 
 
-def read_resourcemanager(host: Channel, options: Options, lock_for: str | None) -> ResourceManagerView:
-    store = LedgerStore(host, options["state_dir"], lock_for or "")
-    if lock_for:
-        store.lock()
-    try:
-        return _view(host, options)
-    except Exception:
-        if lock_for:
-            store.release()
-        raise
-
-
-def _view(host: Channel, options: Options) -> ResourceManagerView:
+def read_resourcemanager(host: Channel, options: Options) -> ResourceManagerView:
+    """Read this host's ledger and exclude file, and ask for the cluster's nodes."""
     daemon = find_daemon(host, RESOURCEMANAGER, options, also=our_files(options))
     config, _ = loaded(daemon, None if daemon.missing_configuration() else daemon.files)
     own_id, own_url = identity(daemon, config)
@@ -106,24 +95,17 @@ def _exclude_file(
 
 
 def write_resourcemanager(
-    host: Channel, options: Options, write: ResourceManagerWrite, run_id: str, *, dry_run: bool
+    host: Channel, options: Options, write: ResourceManagerWrite, run_id: str, *, is_last: bool, dry_run: bool
 ) -> Result:
-    """And gives up the lock."""
-    store, excludes = (
-        LedgerStore(host, options["state_dir"], run_id),
-        write.content is not None or bool(write.expect_out),
-    )
-    try:
-        if not dry_run and (write.ledger or excludes):
-            store.write(write.ledger, options["restart_timeout"] if excludes else 0)
-        result = _exclude(host, options, write, dry_run=dry_run) if excludes else {}
-    finally:
-        if not dry_run:
-            store.release()
-    return result | {"changed": bool(write.is_change or result.get("changed"))}
+    """Write this host's ledger and exclude file, under the run's lock. The last host checks the refresh's outcome."""
+    excludes = write.content is not None or bool(write.expect_out)
+    if not dry_run and (write.ledger or excludes):
+        store = LedgerStore(host, options["state_dir"], run_id)
+        store.write(write.ledger, options["restart_timeout"] if excludes else 0)
+    return _exclude(host, options, write, is_last=is_last, dry_run=dry_run) if excludes else {}
 
 
-def _exclude(host: Channel, options: Options, write: ResourceManagerWrite, *, dry_run: bool) -> Result:
+def _exclude(host: Channel, options: Options, write: ResourceManagerWrite, *, is_last: bool, dry_run: bool) -> Result:
     assert write.exclude is not None
     daemon = find_daemon(host, RESOURCEMANAGER, options)
     own_url = identity(daemon, loaded(daemon, None if daemon.missing_configuration() else daemon.files)[0])[1]
@@ -146,7 +128,7 @@ def _exclude(host: Channel, options: Options, write: ResourceManagerWrite, *, dr
             for node in nodes
             if node.state is YarnState.DECOMMISSIONING and write.expect_out.get(node.host) is False
         ]
-        return [*staying, *leaving] if write.is_last or is_active() else []
+        return [*staying, *leaving] if is_last or is_active() else []
 
     # After a failover, a node that is excluded before it has registered again is shut down with its work.
     if write.expect_out and (absent := _watch(unregistered, 2 * FAILOVER_SECONDS)):

@@ -24,7 +24,7 @@ def read_ledger(daemon: Daemon, state_dir: str) -> Ledger:
 
 class LedgerStore:
     def __init__(self, host: Channel, state_dir: str, run_id: str) -> None:
-        self._run, self._state_dir, self._run_id = host, state_dir, run_id
+        self._host, self._state_dir, self._run_id = host, state_dir, run_id
 
     def lock(self) -> None:
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -46,10 +46,11 @@ class LedgerStore:
         _check(self._call(step), "written")
 
     def release(self) -> None:
-        self._call(command("guarded", self._state_dir, "release", self._run_id))
+        self._call(command("guarded", self._state_dir, "release", self._run_id), is_cleanup=True)
 
-    def _call(self, step: str) -> Section:
-        return self._run(f"{functions('launch')}{functions('ledger')}section ledger {step}", private=True)["ledger"]
+    def _call(self, step: str, *, is_cleanup: bool = False) -> Section:
+        script = f"{functions('launch')}{functions('ledger')}section ledger {step}"
+        return self._host(script, private=True, is_cleanup=is_cleanup)["ledger"]
 
 
 def _check(reply: Section, verb: str) -> None:

@@ -15,7 +15,8 @@ Run = Callable[[str], Sections]
 class Channel(Protocol):
     """Runs a script on one host, and gives the sections that it printed."""
 
-    def __call__(self, body: str, *, private: bool = False) -> Sections: ...
+    def __call__(self, body: str, *, private: bool = False, is_cleanup: bool = False) -> Sections:
+        """A cleanup, such as the release of a lock, runs even when ansible-playbook has been killed."""
 
 
 @cache

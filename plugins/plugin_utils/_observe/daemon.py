@@ -71,6 +71,8 @@ class Daemon:
     managed_by: str | None
     # The full name first, then the addresses and the short name.
     host_names: tuple[str, ...]
+    # As `uname -n` gives it, which needs no DNS.
+    kernel_name: str
     # By the host's clock.
     now: int
     boot_id: str
@@ -205,6 +207,7 @@ def find_daemon(
         yarn_home=((process and process.env) or {}).get("HADOOP_YARN_HOME", home_of_jar),
         mounts=text_of(sections, "mounts"),
         host_names=tuple(dict.fromkeys(reversed(text_of(sections, "names").split()[-32:]))),
+        kernel_name=text_of(sections, "names").partition("\n")[0][:255],
         managed_by=_manager(conf_dir, sections),
         hides_processes="hidden-processes" in sections,
         now=integer(text_of(sections, "now")) or 0,

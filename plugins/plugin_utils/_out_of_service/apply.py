@@ -5,17 +5,26 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from ...module_utils._options import OptionError
+from ...module_utils._options import (
+    DRIVER_WAIT,
+    END_HOLDER,
+    MANAGE_CONFIG,
+    NM_RESTART,
+    REQUEST,
+    START_STOPPED,
+    OptionError,
+    Spec,
+)
 from .._ansible.options import Options
 from .._hadoop.files import ConfigError
 from .._ledger.changes import NodeChange
-from .._ledger.node_report import node_report
+from .._ledger.node_report import check_change_is_for, node_report
 from .._observe.channel import Channel
 from .._observe.node_state import NodeState, observe_node
-from .._output.results import Result
-from .._records.documents import pack, unpack
+from .._output.results import Result, failed
+from .._records.documents import pack
 from .._records.node import Record, operators_mark
-from .._transaction.host_plan import HostPlan, apply
+from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.transaction import Phase
 from .fence import has_gpu_plugin, plan_gpu_list
 from .gpu_names import means_all, uuids_of
@@ -23,21 +32,51 @@ from .planner import ChangePlanner, NotYet
 from .restore import plan_start, restoring_change
 from .unhealthy import plan_unhealthy_mark
 
+NODE_SPEC = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | END_HOLDER | START_STOPPED
+# What an operator can ask of a node.
+REQUEST_SPEC: Spec = {
+    **REQUEST,
+    "action": {
+        "type": "str",
+        "choices": ["fence", "drain", "mark_unhealthy", "restore", "forget", "report", "end_drain"],
+    },
+    "gpus": {"type": "list", "elements": "str"},
+    "restore": {
+        "type": "list",
+        "elements": "str",
+        "choices": ["fence", "drain", "unhealthy"],
+        "default": ["fence", "drain", "unhealthy"],
+    },
+}
 _PATIENCE_SECONDS = 60
 # How often the check after the stop may postpone a fence before it counts as pending.
 _MOST_POSTPONEMENTS = 3
 
 
 def change_node(host: Channel, options: Options, by: str, *, dry_run: bool) -> Result:
-    node = observe_node(host, options)
-    notes: list[str] = []
-    if options["order"]:
-        change = unpack(NodeChange, options["order"])
-    else:
-        change, notes = _operators_change(node, options, by)
-    if change.not_after is not None and time.time() > change.not_after:
-        raise OptionError("the run took so long to reach this node that its claim may have expired; run again")
+    """Make the change that the options `action`, `gpus` and `restore` ask for."""
 
+    def attempt() -> Result:
+        node = observe_node(host, options)
+        change, left_out = _operators_change(node, options, by)
+        return _change(host, options, node, change, dry_run=dry_run) | {"left_out": left_out}
+
+    return retry_when_overtaken(host, options, attempt)
+
+
+def apply_change(host: Channel, options: Options, change: NodeChange, *, dry_run: bool) -> Result:
+    """Make a change that the ledger has approved, if this is the node that it names."""
+
+    def attempt() -> Result:
+        node = observe_node(host, options)
+        check_change_is_for(node, change)
+        return _change(host, options, node, change, dry_run=dry_run) | {"left_out": []}
+
+    return retry_when_overtaken(host, options, attempt)
+
+
+def _change(host: Channel, options: Options, node: NodeState, change: NodeChange, *, dry_run: bool) -> Result:
+    """Plan and apply, again while the daemon is just starting or a new container postpones the change."""
     deadline, postponed, changed = time.monotonic() + _PATIENCE_SECONDS, list[str](), False
     while True:
         planner = ChangePlanner(node, options, change, postponed[-1] if len(postponed) >= _MOST_POSTPONEMENTS else None)
@@ -45,10 +84,10 @@ def change_node(host: Channel, options: Options, by: str, *, dry_run: bool) -> R
             plan = plan_change(planner, dry_run=dry_run)
         except NotYet as error:
             if time.monotonic() > deadline:
-                return _refusal(node, error, changed)
+                return _refusal(error, changed)
             time.sleep(2)
         except ConfigError as error:
-            return _refusal(node, error, changed)
+            return _refusal(error, changed)
         else:
             result = apply(host, plan, options, dry_run=dry_run)
             changed |= result["changed"]
@@ -60,27 +99,23 @@ def change_node(host: Channel, options: Options, by: str, *, dry_run: bool) -> R
 
     if result["pending"] != plan.pending:
         result |= {"failed": True, "msg": f"Nothing was changed: {result['pending']}. Run again.", "pending": None}
-    was_written = result["changed"] and not (dry_run or result.get("failed"))
+    if result.get("failed"):
+        return result | {"changed": changed, "is_settled": not result["changed"]}
+    was_written = result["changed"] and not dry_run
     report = node_report(node, planner.new_record if was_written else planner.record, settled=was_written)
     return result | {
         "changed": changed,
-        "left_out": notes,
-        "report": pack(replace(report, unsettled=True) if result.get("failed") and result["changed"] else report),
-        "order": pack(replace(change, claims_whole_node=planner.needs_whole_node)),
+        "report": pack(report),
+        "order": pack(replace(change, claims_whole_node=planner.needs_whole_node, node=report.identity)),
     }
 
 
-def _refusal(node: NodeState, error: ConfigError, changed: bool) -> Result:
-    return {
-        "failed": True,
-        "changed": changed,
-        "msg": error.with_fix,
-        "report": pack(node_report(node, node.record)),
-    }
+def _refusal(error: ConfigError, changed: bool) -> Result:
+    return failed(error.with_fix) | {"changed": changed, "is_settled": True}
 
 
 def _operators_change(node: NodeState, options: Options, by: str) -> tuple[NodeChange, list[str]]:
-    """With the budget to come: the role asks the ledger for what this order needs."""
+    """Turn the operator's words into a change, and say what a restore leaves out. The budget is checked later."""
     action, names = options["action"], options["gpus"] or []
     mark = operators_mark(by, time.time(), options["reason"])
     if names and action in ("drain", "mark_unhealthy"):

@@ -17,14 +17,19 @@ from .._observe.node_state import observe_node
 from .._observe.resourcemanager import ask, await_cluster
 from .._output.results import Result
 from .._transaction.daemon_commands import commands
-from .._transaction.host_plan import HostPlan, apply
+from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.nodemanager_restart import node_variables
 from .._transaction.transaction import Hooks
 
 _PAUSE_SECONDS = 3
 
 
-def end_drain(host: Channel, options: Options, tell: Callable[[str], None], *, dry_run: bool) -> Result:
+def end_drain(host: Channel, options: Options, until: float, tell: Callable[[str], None], *, dry_run: bool) -> Result:
+    """Watch the node's drain until that time, and restart its NodeManager if the drain waits for nothing."""
+    return retry_when_overtaken(host, options, lambda: _end_drain(host, options, until, tell, dry_run=dry_run))
+
+
+def _end_drain(host: Channel, options: Options, until: float, tell: Callable[[str], None], *, dry_run: bool) -> Result:
     node = observe_node(host, options)
     daemon, at_rm = node.worker.daemon, node.at_rm
     plan, told = HostPlan(daemon), ""
@@ -39,7 +44,7 @@ def end_drain(host: Channel, options: Options, tell: Callable[[str], None], *, d
             break
         if (progress := f"draining: {at_rm.containers} containers, of {len(live)} applications that ran here") != told:
             tell(told := progress)
-        if dry_run or time.time() >= (options["until"] or 0):
+        if dry_run or time.time() >= until:
             break
         time.sleep(_PAUSE_SECONDS)
         at_rm = next((each for each in await_cluster(host, options, daemon).nodes if each.id == at_rm.id), None)

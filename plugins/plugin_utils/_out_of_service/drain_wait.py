@@ -13,7 +13,9 @@ from .._observe.daemon import RESOURCEMANAGER, find_daemon
 from .._observe.resourcemanager import await_cluster
 
 
-def await_drains(host: Channel, options: Options, hosts: list[str], tell: Callable[[str], None]) -> dict[str, int]:
+def await_drains(
+    host: Channel, options: Options, hosts: list[str], until: float, tell: Callable[[str], None]
+) -> dict[str, int]:
     """The containers on each of those hosts that is still draining when the time is up."""
     daemon, told = find_daemon(host, RESOURCEMANAGER, options), dict[str, int]()
     while True:
@@ -22,6 +24,6 @@ def await_drains(host: Channel, options: Options, hosts: list[str], tell: Callab
         if draining and draining != told:
             told = draining
             tell(excerpt("Draining: " + ", ".join(f"{name} (containers: {n})" for name, n in draining.items()), 400))
-        if not draining or time.time() >= (options["until"] or 0):
+        if not draining or time.time() >= until:
             return draining
         time.sleep(2)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...module_utils._shell import excerpt
@@ -32,7 +32,7 @@ def approve_requests(
     for name, request in requests.items():
         host, change = hosts[name], request.change
         if request.report is None and change.drain is None:
-            raise Refusal(f"{name} cannot be reached")
+            raise Refusal.because_of({name: "it cannot be reached"})
         if not (request.changes or change.drain):
             # The node is still visited where there is something to say of it.
             change = NodeChange(
@@ -45,9 +45,9 @@ def approve_requests(
             draft.notes.append((name, "it stays drained for its fault; gpufleet_force would restore it all the same"))
             change = replace(change, lift_drain=False)
         if reason := draft.loan_obstacle(host, change):
-            raise Refusal(f"{name}: {reason}")
+            raise Refusal.because_of({name: reason})
         if not force and (reason := draft.threshold_obstacle(host, change)):
-            raise Refusal(f"{name}: {reason}; gpufleet_force would go below it")
+            raise Refusal.because_of({name: f"{reason}; gpufleet_force would go below it"})
         unseen = request.report is None and host in draft.cluster.nodes and not draft.entries.get(host, Entry()).gpus
         draft.approve(
             name,
@@ -70,23 +70,5 @@ def _host(draft: LedgerDraft, name: str, request: Request) -> str:
     host = draft.host_of(name, request.report.names if request.report else [request.address])
     if host is None and (request.change.drain or request.report is None):
         known = excerpt(", ".join(sorted(draft.cluster.nodes)), 600) or "none"
-        raise Refusal(f"the ResourceManager does not know {name}. It knows: {known}")
+        raise Refusal.because_of({name: f"the ResourceManager does not know it. It knows: {known}"})
     return draft.observe(name, request.report) if request.report else str(host)
-
-
-def forget_nodes(draft: LedgerDraft, names: Sequence[str]) -> None:
-    """By their names in the ledger, since the inventory may no longer have them."""
-    known = {host: entry.name for host, entry in draft.entries.items() if entry.name}
-    for name in names:
-        hosts = [host for host, own in known.items() if name in (host, own)]
-        if not hosts and not any(name in (host, entry.was) for host, entry in draft.entries.items()):
-            raise Refusal(
-                f"the ledger has no node {name}. It has: {excerpt(', '.join(sorted(known.values())), 600) or 'none'}"
-            )
-        for host in hosts:
-            if draft.cluster.state_of(host).is_live:
-                raise Refusal(f"{name} is {draft.cluster.state_of(host)} at the ResourceManager; drain it first")
-            draft.is_deliberate = True
-            draft.put(host, Entry(was=known[host]))
-            if host in draft.cluster.excluded_by_us:
-                draft.notes.append((name, "it stays in the exclude file"))

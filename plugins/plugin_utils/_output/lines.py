@@ -9,15 +9,9 @@ from typing import Any
 from ...module_utils._shell import excerpt
 
 ERROR, WARNING, INFO = "error", "warning", "info"
-
-
 # Each line comes with the severity that colours it, or None.
 Line = tuple[str, str | None]
-
-
 WIDTH = 110
-
-
 _MOST_NAMES = 5
 
 
@@ -47,6 +41,12 @@ def wrapped(text: str, indent: str) -> Iterator[Line]:
     return ((line, None) for line in lines)
 
 
+def paragraph(text: str, severity: str | None = None) -> list[Line]:
+    """Wrap a text into one paragraph, with a blank line before it."""
+    lines = textwrap.wrap(excerpt(text, 6000), WIDTH, break_long_words=False, break_on_hyphens=False)
+    return [("", None), *((line, severity) for line in lines)]
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
@@ -58,3 +58,13 @@ def messages(result: Mapping[str, Any]) -> Iterator[str]:
         yield f"restart pending: {result['pending']}"
     for name, value in result.get("values_to_set", {}).items():
         yield f"remove {name}" if value is None else f"set {name}={value}"
+
+
+def findings_complaint(subject: str, counts: Mapping[str, int], fail_on: str) -> str | None:
+    """Say how many findings are at or above the severity `fail_on`, if any are."""
+    failing = sum(counts[severity] for severity in failing_severities(fail_on))
+    return f"{subject} has {counted(failing, 'finding')} at or above gpufleet_fail_on={fail_on}." if failing else None
+
+
+def failing_severities(fail_on: str) -> list[str]:
+    return {ERROR: [ERROR], WARNING: [ERROR, WARNING]}.get(fail_on, [])

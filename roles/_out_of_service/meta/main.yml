@@ -1,7 +1,7 @@
 ---
 galaxy_info:
   author: The gpufleet.yarn developers
-  description: The steps that the roles of gpufleet.yarn share
+  description: The four tasks of fence, drain, mark_unhealthy, restore and forget
   license: GPL-3.0-or-later
   min_ansible_version: "2.16"
 dependencies: []

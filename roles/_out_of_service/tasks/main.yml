@@ -1,39 +1,29 @@
 ---
-- name: Read
-  ansible.builtin.import_tasks: read.yml
+- name: Observe
+  gpufleet.yarn._observe_target:
+    action: "{{ __gpufleet_action }}"
+  register: __gpufleet_observed
 
-- name: Find the targets  # noqa: run-once[task]
-  gpufleet.yarn._operation:
-    step: begin
-    action: "{{ __service_action }}"
+- name: Claim  # noqa: run-once[task]
+  gpufleet.yarn._claim_targets:
+    action: "{{ __gpufleet_action }}"
   run_once: true
-  register: __service_run
+  register: __gpufleet_claimed
 
-- name: Plan each target
-  gpufleet.yarn.node_service:
-    action: "{{ __service_action }}"
-    plan_only: true
-  when: inventory_hostname in __service_run.targets
-  register: __service_plan
-  failed_when: false
-  ignore_unreachable: true
-
-- name: Claim
-  ansible.builtin.import_tasks: claim.yml
-  vars:
-    __service_step: claim
-
-- name: Act
-  ansible.builtin.import_tasks: act.yml
-
-- name: End
+- name: Change the nodes
   block:
-    - name: Settle
-      ansible.builtin.import_tasks: settle.yml
+    - name: Apply
+      gpufleet.yarn._apply_change:
+        assignment: "{{ __gpufleet_claimed.assignments[inventory_hostname] }}"
+      when: inventory_hostname in __gpufleet_claimed.assignments | default({})
+      register: __gpufleet_applied
   always:
-    - name: Publish the result  # noqa: run-once[task]
-      ansible.builtin.set_stats:
-        data: "{{ __service_outcome.artifact }}"
-        aggregate: false
+    - name: Release  # noqa: run-once[task]
+      gpufleet.yarn._release_targets:
+        action: "{{ __gpufleet_action }}"
       run_once: true
-      when: __service_outcome.artifact is defined
+      register: __gpufleet_outcome
+
+- name: Fail
+  ansible.builtin.import_role:
+    name: gpufleet.yarn._fail

@@ -38,14 +38,6 @@ argument_specs:
       gpufleet_conf_dir:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
-      gpufleet_drain_deadline:
-        description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
-        type: int
-      gpufleet_drain_wait:
-        description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns
-          at once.
-        type: int
-        default: 0
       gpufleet_driver_wait:
         description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the
           rest.
@@ -70,10 +62,6 @@ argument_specs:
       gpufleet_expected_pcie_width:
         description: How many PCIe lanes each GPU should have. Fewer is degraded.
         type: int
-      gpufleet_force:
-        description: Go over the budget; or restore a GPU that is still bad.
-        type: bool
-        default: false
       gpufleet_hadoop_version:
         description: The daemon's version, such as V(3.4.2). By default it is read from the names of Hadoop's jars.
         type: str
@@ -139,9 +127,6 @@ argument_specs:
         description: Further settings for the NodeManager. V(null) removes one.
         type: dict
         default: {}
-      gpufleet_reason:
-        description: Why something is taken out of service. It is recorded, with who and when.
-        type: str
       gpufleet_recovery_dir:
         description: The NodeManager's recovery directory. By default the one that is set, or else one in O(state_dir).
         type: str
@@ -210,12 +195,6 @@ argument_specs:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str
         default: /var/lib/gpufleet
-      gpufleet_target:
-        description:
-          - The workers to fence, drain, mark or restore, as host patterns. It is required for those.
-          - Give it with C(-e), since it chooses the play's hosts.
-        type: list
-        elements: str
       gpufleet_validate_certs:
         description: Whether to check the daemons' certificates.
         type: bool

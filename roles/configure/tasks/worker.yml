@@ -1,9 +1,8 @@
 ---
 - name: Configure the worker
   gpufleet.yarn.nodemanager_config:
-    # In check mode the ResourceManagers have not really changed.
-    rm_knows_gpus: "{{ __configure_master.results | default([]) | selectattr('knows_gpus') | length > 0 }}"
-    order: "{{ __service_run.emptied[inventory_hostname] | default('') }}"
+    rm_knows_gpus: "{{ __configure_rollout.rm_knows_gpus }}"
+    order: "{{ __configure_rollout.emptied[inventory_hostname] | default('') }}"
   register: __configure_worker
 
 - name: Run the site's check on the canary

@@ -1,5 +1,5 @@
 ---
-# Nothing is installed on a ResourceManager, so there is nothing to remove.
-__configure_masters: >-
-  {{ [] if gpufleet_state | default('') | lower | trim == 'absent'
-     else groups[gpufleet_resourcemanagers | default('resourcemanagers', true)] | default([]) }}
+# Under state=absent they are left alone.
+__configure_has_resourcemanagers: >-
+  {{ gpufleet_state | default('') | lower | trim != 'absent'
+     and groups[gpufleet_resourcemanagers | default('resourcemanagers', true)] | default([]) | length > 0 }}

@@ -35,11 +35,6 @@ argument_specs:
           rest.
         type: int
         default: 120
-      gpufleet_empty_nodes:
-        description: Let C(configure) drain a node whose restart would kill its containers, and restart it in a
-          later run.
-        type: bool
-        default: false
       gpufleet_end_holder:
         description: End a container that holds a GPU to be fenced together with others, instead of waiting for
           it.
@@ -93,10 +88,6 @@ argument_specs:
           - A percentage is never less than the largest node. A GPU that is proven dead costs nothing.
         type: str
         default: 10%
-      gpufleet_metrics_dir:
-        description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile
-          one.
-        type: str
       gpufleet_nm_start_command:
         description: The shell command that starts the NodeManager, on a host where it is no systemd unit.
         type: str

@@ -1,6 +1,6 @@
 ---
 - name: Fence GPUs
   ansible.builtin.import_role:
-    name: gpufleet.yarn._service
+    name: gpufleet.yarn._out_of_service
   vars:
-    __service_action: fence
+    __gpufleet_action: fence

@@ -46,15 +46,6 @@ argument_specs:
       gpufleet_expected_pcie_width:
         description: How many PCIe lanes each GPU should have. Fewer is degraded.
         type: int
-      gpufleet_force:
-        description: Go over the budget; or restore a GPU that is still bad.
-        type: bool
-        default: false
-      gpufleet_gpus:
-        description: The GPUs to fence, restore or forget, by UUID, index or bus id. V(all) withdraws every GPU
-          of the node.
-        type: list
-        elements: str
       gpufleet_hadoop_version:
         description: The daemon's version, such as V(3.4.2). By default it is read from the names of Hadoop's jars.
         type: str
@@ -170,18 +161,6 @@ argument_specs:
         description: Seconds that a daemon may take to stop, and again to come up, before the change is rolled back.
         type: int
         default: 180
-      gpufleet_restore:
-        description: What C(restore) undoes, unless O(gpus) is given.
-        type: list
-        elements: str
-        choices:
-          - fence
-          - drain
-          - unhealthy
-        default:
-          - fence
-          - drain
-          - unhealthy
       gpufleet_rm_unit:
         description: The ResourceManager's unit. By default C(hadoop-yarn-resourcemanager), or one with a like name.
         type: str

@@ -1,5 +1,5 @@
 ---
-- name: Pause heal for the whole cluster
-  ansible.builtin.import_tasks: switch.yml
-  vars:
-    __heal_action: pause_heal
+- name: Pause heal for the whole cluster  # noqa: run-once[task]
+  gpufleet.yarn._switch_heal:
+    action: pause
+  run_once: true

@@ -1,5 +1,5 @@
 ---
-- name: Resume heal, and reset its breaker
-  ansible.builtin.import_tasks: switch.yml
-  vars:
-    __heal_action: resume_heal
+- name: Resume heal, and reset its breaker  # noqa: run-once[task]
+  gpufleet.yarn._switch_heal:
+    action: resume
+  run_once: true

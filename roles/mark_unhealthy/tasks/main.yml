@@ -1,6 +1,6 @@
 ---
 - name: Mark nodes unhealthy
   ansible.builtin.import_role:
-    name: gpufleet.yarn._service
+    name: gpufleet.yarn._out_of_service
   vars:
-    __service_action: mark_unhealthy
+    __gpufleet_action: mark_unhealthy

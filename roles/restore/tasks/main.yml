@@ -1,6 +1,6 @@
 ---
 - name: Restore GPUs and nodes
   ansible.builtin.import_role:
-    name: gpufleet.yarn._service
+    name: gpufleet.yarn._out_of_service
   vars:
-    __service_action: restore
+    __gpufleet_action: restore

@@ -36,7 +36,7 @@ def draft_of(nodes, ledger=None, now=1000, content="", seen=0, **file):
 def drain(draft, host, deadline=None):
     request = Request(NodeChange(drain=BY_HAND), NodeReport((host,)))
     approve_requests(draft, {host: request}, Share(0, False), force=False, deadline=deadline)
-    return draft.update().writes["rm"]
+    return draft.writes()["rm"]
 
 
 @pytest.mark.parametrize(("text", "budget"), [("10%", 8), (" 10 % ", 8), ("50%", 20), ("52.5%", 21), ("3", 3), (0, 0)])

@@ -1,0 +1,19 @@
+from __future__ import annotations
+
+from ..module_utils._options import BUDGET
+from ..plugin_utils._ansible.action import ClusterAction
+from ..plugin_utils._ansible.options import Options
+from ..plugin_utils._ansible.play import Play
+from ..plugin_utils._ledger.cluster_ledger import LEDGER_SPEC
+from ..plugin_utils._out_of_service.forget import forget_nodes
+from ..plugin_utils._out_of_service.targets import TARGET_SPEC
+from ..plugin_utils._output.results import Result
+
+
+class ActionModule(ClusterAction):
+    spec = TARGET_SPEC | BUDGET
+    host_spec = LEDGER_SPEC
+    fails_by_itself = True
+
+    def coordinate(self, play: Play, options: Options) -> Result:
+        return forget_nodes(play, options)

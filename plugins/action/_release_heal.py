@@ -1,0 +1,16 @@
+from __future__ import annotations
+
+from ..plugin_utils._ansible.action import ClusterAction
+from ..plugin_utils._ansible.options import Options
+from ..plugin_utils._ansible.play import Play
+from ..plugin_utils._heal.run import METRICS_SPEC, RELEASE_SPEC, release
+from ..plugin_utils._ledger.cluster_ledger import LEDGER_SPEC
+from ..plugin_utils._output.results import Result
+
+
+class ActionModule(ClusterAction):
+    spec = RELEASE_SPEC
+    host_spec = LEDGER_SPEC | METRICS_SPEC
+
+    def coordinate(self, play: Play, options: Options) -> Result:
+        return release(play, options)

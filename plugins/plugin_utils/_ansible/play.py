@@ -1,0 +1,128 @@
+"""The play, as a task that runs once sees it: its hosts, what they have registered, and a way to any other host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, TypeVar
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ...module_utils._options import Spec
+from ...module_utils._shell import excerpt
+from .._observe.channel import Channel
+from .._output.artifact import Artifact
+from .._output.results import EXPECTED_ERRORS, Failure, HostError, Result, failed, message_of
+from .channel import AnsibleChannel
+from .options import Options
+from .other_host import OtherHost, inventory
+from .variables import options_from
+
+Answer = TypeVar("Answer")
+
+_CONTROLLER = "localhost"
+_SEE_ABOVE = "The run has failed. The lines above say why."
+
+
+def matching_hosts(pattern: str) -> list[str]:
+    """Give the hosts that match a pattern in the whole inventory, whatever --limit says."""
+    try:
+        return [str(host.name) for host in inventory().get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
+    except AnsibleError:
+        return []
+
+
+class Play:
+    def __init__(self, action: Any, task_vars: dict[str, Any]) -> None:
+        self._action, self.variables = action, task_vars
+        self._opened: dict[str, OtherHost] = {}
+        self.is_check_mode: bool = action._task.check_mode
+        self.shows_diff: bool = action._task.diff
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        return [str(name) for name in self.variables["ansible_play_hosts_all"]]
+
+    @property
+    def resourcemanagers(self) -> list[str]:
+        """Give the ResourceManagers' hosts, whatever --limit says."""
+        group = self.variable("gpufleet_resourcemanagers") or "resourcemanagers"
+        return [str(name) for name in self.variables["groups"].get(group, ())]
+
+    @property
+    def workers(self) -> list[str]:
+        """Give the NodeManagers' hosts, whatever --limit says."""
+        return matching_hosts(self.variable("gpufleet_nodemanagers") or "nodemanagers")
+
+    def has_host(self, name: str) -> bool:
+        return name in inventory().hosts
+
+    def variable(self, name: str) -> Any:
+        return self._action._templar.template(self.variables.get(name))
+
+    def address_of(self, name: str) -> str:
+        return str(self.variables["hostvars"][name].get("ansible_host", name))
+
+    def result_of(self, name: str, registered_as: str) -> Mapping[str, Any]:
+        """Give what a host has registered, or nothing if it skipped that task."""
+        result: Mapping[str, Any] = self.variables["hostvars"][name].get(registered_as) or {}
+        return {} if result.get("skipped") else result
+
+    def run_on(self, name: str, spec: Spec, work: Callable[[Channel, Options], Answer], **given: Any) -> Answer:
+        """Do `work` on any host of the inventory, with that host's own options. Raise HostError if it fails."""
+        try:
+            if name not in self._opened:
+                self._opened[name] = OtherHost(name, self._action, self.variables)
+            host = self._opened[name]
+            arguments = {key: value for key, value in self._action._task.args.items() if key in spec}
+            options = options_from(spec, host.variable, arguments | given)
+            return work(AnsibleChannel(host, options["host_root"]), options)
+        except AnsibleConnectionFailure as error:
+            raise HostError(name, excerpt(str(error)), is_unreachable=True) from None
+        except (AnsibleError, *EXPECTED_ERRORS) as error:
+            raise HostError(name, message_of(error)) from None
+
+    def result_on(self, name: str, spec: Spec, work: Callable[[Channel, Options], Result], **given: Any) -> Result:
+        """Like `run_on`, but answer as one item of a task's loop would, with a failure as a result."""
+        try:
+            return {"changed": False, **self.run_on(name, spec, work, **given), "item": name}
+        except HostError as error:
+            return failed(error.reason) | {"changed": False, "is_unreachable": error.is_unreachable, "item": name}
+
+    def conclude(self, failures: Sequence[Failure] = (), artifact: Artifact | None = None) -> Result:
+        """Give the part of a result that publishes the artifact, and that tells the role `_fail` whom to blame.
+
+        A task that runs once cannot fail by itself, since Ansible would book that on the play's first host.
+        `failures` is for a later play, and `failures_in_play` for a role, which has only its own play's hosts.
+        """
+        in_limit = (
+            [str(host.name) for host in inventory().get_hosts(["all", _CONTROLLER], ignore_restrictions=True)]
+            if failures
+            else []
+        )
+        return {
+            "failures": _booked(failures, in_limit, [_CONTROLLER] if _CONTROLLER in in_limit else self._active_hosts),
+            "failures_in_play": _booked(failures, self.hosts, self._active_hosts),
+            **({"ansible_stats": {"data": artifact, "per_host": False, "aggregate": False}} if artifact else {}),
+        }
+
+    @property
+    def _active_hosts(self) -> list[str]:
+        return [str(name) for name in self.variables["ansible_play_hosts"]]
+
+    def close(self) -> None:
+        for host in self._opened.values():
+            with suppress(AnsibleError):
+                host.close()
+
+
+def _booked(failures: Sequence[Failure], available: Iterable[str], substitutes: Iterable[str]) -> dict[str, str]:
+    """Give each failing host's message. A failure whose host is not available falls to the substitutes."""
+    names, booked = set(available), dict[str, str]()
+    for failure in failures:
+        if failure.host in names:
+            booked[failure.host] = f"{booked.get(failure.host, '')} {failure.message}".lstrip()
+    if any(failure.host not in names for failure in failures):
+        booked = dict.fromkeys(substitutes, _SEE_ABOVE) | booked
+    return booked

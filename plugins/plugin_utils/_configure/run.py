@@ -1,0 +1,152 @@
+"""A run of `configure`: a plan on each worker, `claim` once, the workers in batches, and `release` once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...module_utils._options import BUDGET, SLICED, Spec
+from .._ansible.display import show, show_about
+from .._ansible.options import Options
+from .._ansible.play import Play
+from .._ledger.budget import Share
+from .._ledger.changes import NodeChange, NodeReport
+from .._ledger.claims import Claims, release_claims
+from .._ledger.cluster_ledger import ClusterLedger
+from .._ledger.cluster_state import ClusterState
+from .._ledger.node_report import REPORT_SPEC, read_report
+from .._out_of_service.apply import NODE_SPEC
+from .._out_of_service.drain import end_drain
+from .._output.artifact import of_changes, published, slice_name
+from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
+from .._output.results import HostError, Refusal, Result, failures_of, message_of
+from .._records.documents import pack, unpack
+from .._safe_mode.run import SAFE_MODE_SPEC, Findings, run_verb
+from . import emptying
+from .resourcemanager import RESOURCEMANAGER_SPEC, configure_resourcemanager
+from .rollout import ROLLOUT_SPEC, plan_rollout, rollout_settings
+from .worker import WORKER_SPEC, configure_worker
+
+RELEASE_SPEC: Spec = {**SLICED, **BUDGET, "empty_nodes": {"type": "bool", "default": False}}
+CLAIM_SPEC = RELEASE_SPEC | ROLLOUT_SPEC | {"state": WORKER_SPEC["state"]}
+# The names under which the role registers its results.
+_PLANNED, _CLAIMED, _CONFIGURED = "__configure_plan", "__configure_rollout", "__configure_worker"
+
+
+def claim(play: Play, options: Options) -> Result:
+    """Order the rollout, configure the ResourceManagers, and readmit the workers that an earlier run has emptied."""
+    settings, ledger = rollout_settings(options), ClusterLedger(play)
+    cluster = _readable_cluster(ledger, options)
+    # Nothing is installed on a ResourceManager, so there is nothing to remove.
+    managers = [] if options["state"] == "absent" else play.resourcemanagers
+    plans = {name: play.result_of(name, _PLANNED) for name in play.hosts}
+    emptied = {}
+    for name, change in emptying.emptied_nodes(cluster, set(play.hosts)).items() if cluster else ():
+        plans[name], emptied[name] = _plan_emptied_worker(play, name, change, rm_knows_gpus=bool(managers))
+    plan_only = partial(configure_resourcemanager, dry_run=True)
+    rollout, lines = plan_rollout(
+        plans, {name: play.result_on(name, RESOURCEMANAGER_SPEC, plan_only) for name in managers}
+    )
+    show([("", None), *lines, ("", None)])
+
+    results: list[Result] = []
+    try:
+        _configure_resourcemanagers(play, rollout, results)
+        if emptied:
+            with ledger.locked(ledger.begin_run(options)) as draft:
+                emptying.readmit(draft, emptied)
+            show(grouped(draft.notes, WARNING))
+    except (HostError, Refusal) as error:
+        show(paragraph(message_of(error), ERROR))
+        return play.conclude(failures_of(error)) | {"changed": any(result["changed"] for result in results)}
+    return {
+        **play.conclude(),
+        **rollout,
+        **settings,
+        "changed": bool(emptied) or any(result["changed"] for result in results),
+        "diff": [*(diff for result in results for diff in result["diff"]), *ledger.diff] if play.shows_diff else [],
+        # In check mode the ResourceManagers have not really changed.
+        "rm_knows_gpus": any(result["knows_gpus"] for result in results),
+        "emptied": emptied,
+        "uses_ledger": cluster is not None and (options["empty_nodes"] or emptying.has_our_drains(cluster)),
+    }
+
+
+def release(play: Play, options: Options) -> Result:
+    """Drain the workers whose restart waits for an empty node, as far as the budget allows, and publish the result."""
+    result = _empty_workers(play, options) if play.variables[_CLAIMED]["uses_ledger"] else {}
+    configured = {name: done for name in play.hosts if (done := play.result_of(name, _CONFIGURED))}
+    part = slice_name(play.hosts, is_sliced=options["sliced"])
+    return result | play.conclude(artifact=published("configure", of_changes(configured, failed=False), part))
+
+
+def _readable_cluster(ledger: ClusterLedger, options: Options) -> ClusterState | None:
+    """Read the ledger. Unless nodes are to be emptied, a cluster that cannot be read is for configure to mend."""
+    Share.parse("max_unavailable", options["max_unavailable"])
+    try:
+        cluster = ledger.unlocked
+    except Refusal:
+        if options["empty_nodes"]:
+            raise
+        return None
+    if resized := [host for view in cluster.managers.values() for host in view.resized_nodes]:
+        raise Refusal(
+            f"{resized[0]} has safe mode's loan, which a restart would keep; wait for safe mode to end, or leave it"
+        )
+    return cluster
+
+
+def _plan_emptied_worker(play: Play, name: str, change: NodeChange, *, rm_knows_gpus: bool) -> tuple[Result, str]:
+    """Plan a drained worker anew, now with its start. Give the plan, and the packed change that names this node."""
+    work = partial(configure_worker, dry_run=True)
+    plan = play.result_on(name, WORKER_SPEC, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
+    report = _report_in(plan)
+    return plan, pack(replace(change, node=report.identity if report else None))
+
+
+def _configure_resourcemanagers(play: Play, rollout: Result, results: list[Result]) -> None:
+    """Configure each in turn, and stop at the first failure. `results` gets the result of each."""
+    work = partial(configure_resourcemanager, dry_run=play.is_check_mode)
+    sizes = {"largest_node": rollout["largest_node"], "workers_types": rollout["resource_types"]}
+    for name in rollout["resourcemanagers"]:
+        results.append(result := play.result_on(name, RESOURCEMANAGER_SPEC, work, **sizes))
+        show(grouped([(name, text) for text in messages(result)], WARNING))
+        if result.get("failed"):
+            raise HostError(name, result["msg"])
+    # A worker's restart would take safe mode's loan for the operator's override.
+    for name in (result["item"] for result in results if result["under_safe_mode"] and not play.is_check_mode):
+        wait = partial(run_verb, play=play, name=name, found=Findings(), dry_run=False)
+        waited = play.run_on(name, SAFE_MODE_SPEC, wait, safe_mode="wait", safe_mode_threshold={"nodes": 0})
+        if waited.get("failed"):
+            raise HostError(name, waited["msg"])
+
+
+def _empty_workers(play: Play, options: Options) -> Result:
+    ledger, changed = ClusterLedger(play), False
+    results = {name: play.result_of(name, _CONFIGURED) or play.result_of(name, _PLANNED) for name in play.hosts}
+    reports = {name: report for name, result in results.items() if (report := _report_in(result))}
+    run = ledger.begin_run(options, reports.values())
+    for name in ledger.outdated(reports):
+        reports[name] = play.run_on(name, REPORT_SPEC, read_report)
+    for name in (name for name in emptying.still_draining(ledger.unlocked) if name in results):
+        end = partial(end_drain, until=0, tell=partial(show_about, name), dry_run=play.is_check_mode)
+        if (ended := play.run_on(name, NODE_SPEC, end)).get("failed"):
+            raise HostError(name, ended["msg"])
+        changed |= ended["changed"]
+    ledger.visit_expired_claims(run, reports)
+
+    waiting = [name for name in reports if results[name]["awaits_empty_node"] and options["empty_nodes"]]
+    with ledger.locked(run) as draft:
+        emptying.empty_nodes(draft, reports, waiting, Share.parse("max_unavailable", options["max_unavailable"]))
+    if draft.approved and not play.is_check_mode:
+        with ledger.locked(run) as drained:
+            release_claims(drained, Claims.of(draft), {})
+    show(grouped(draft.notes, WARNING))
+    changed |= any(approved.changes_exclusion for approved in draft.approved.values())
+    return {"changed": changed, "diff": ledger.diff if play.shows_diff else []}
+
+
+def _report_in(result: Mapping[str, Any]) -> NodeReport | None:
+    return unpack(NodeReport, result["report"]) if "report" in result else None

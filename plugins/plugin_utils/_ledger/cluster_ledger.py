@@ -1,0 +1,145 @@
+"""The one ledger of a cluster, which lies on every ResourceManager's host: read it, or lock, change and write it."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+
+from ...module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION
+from .._ansible.invocation import who
+from .._ansible.options import Options
+from .._ansible.play import Play
+from .._observe.channel import Channel
+from .._output.results import HostError, Refusal, Result
+from .changes import NodeReport
+from .cluster_state import ClusterState, ResourceManagerView
+from .draft import LedgerDraft, Run
+from .node_report import REPORT_SPEC, read_report
+from .resourcemanager_host import read_resourcemanager, write_resourcemanager
+from .store import LedgerStore
+
+LEDGER_SPEC = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG
+# Nodes with an expired claim are visited one after the other, and later runs take the rest.
+_MOST_VISITS = 5
+
+
+class ClusterLedger:
+    def __init__(self, play: Play) -> None:
+        self._play = play
+        # The reports of the nodes that were visited for an expired claim.
+        self.visited: dict[str, NodeReport] = {}
+        # What the writes have changed in the exclude files.
+        self.diff: list[Result] = []
+
+    @cached_property
+    def unlocked(self) -> ClusterState:
+        """The cluster as it was first read, without the lock."""
+        cluster = self._read_each(self._play.resourcemanagers, {})
+        cluster.check()
+        return cluster
+
+    def begin_run(self, options: Options, reports: Iterable[NodeReport] = ()) -> Run:
+        """Begin a run that has observed these nodes."""
+        age = time.monotonic() - min((report.observed_at for report in reports), default=time.monotonic())
+        cluster = self.unlocked
+        return Run(
+            id=uuid.uuid4().hex,
+            by=who(self._play.variables),
+            seen_sequence=cluster.ledger.sequence,
+            began=cluster.active.now - round(age),
+            claim_seconds=options["claim_seconds"],
+            lock_order=tuple(sorted(cluster.managers, key=lambda name: (cluster.managers[name].rank, name))),
+            down=dict(cluster.down),
+        )
+
+    def outdated(self, reports: Mapping[str, NodeReport]) -> list[str]:
+        """Name the nodes that another run may have changed since they were observed. Observe those again."""
+        revisions = {entry.name: entry.revision for entry in self.unlocked.ledger.nodes.values()}
+        return [name for name, report in reports.items() if report.revision < revisions.get(name, 0)]
+
+    def visit_expired_claims(self, run: Run, observed: Iterable[str]) -> None:
+        """Observe the other nodes that a dead run has claimed, so that the next draft can drop those claims."""
+        seen = set(observed)
+        names = [
+            entry.name
+            for entry in self.unlocked.ledger.nodes.values()
+            if any(claim.expires < run.began for claim in entry.claims.values())
+            and entry.name not in seen
+            and self._play.has_host(entry.name)
+        ]
+        for name in names[:_MOST_VISITS]:
+            with suppress(HostError):
+                self.visited[name] = self._play.run_on(name, REPORT_SPEC, read_report)
+
+    @contextmanager
+    def locked(self, run: Run) -> Iterator[LedgerDraft]:
+        """Lock every copy, and give a draft. Write it unless the block raises, and always unlock.
+
+        A Refusal means that nothing was written. A HostError means that a write failed, perhaps after others.
+        """
+        try:
+            with self._locked(run) as draft:
+                yield draft
+        except HostError:
+            # No node will be visited, so the claims that were written would only hold the budget.
+            if draft.approved:
+                with suppress(HostError, Refusal), self._locked(run) as second:
+                    for name, approved in draft.approved.items():
+                        second.release_claim(name, approved, None, was_tried=False)
+            raise
+
+    @contextmanager
+    def _locked(self, run: Run) -> Iterator[LedgerDraft]:
+        with ExitStack() as locks:
+            draft = LedgerDraft(self._read_each(run.lock_order, run.down, run, locks), run)
+            for name, report in self.visited.items():
+                draft.observe(name, report)
+            yield draft
+            self._write(draft)
+
+    def _read_each(
+        self, names: Iterable[str], down: Mapping[str, str], run: Run | None = None, locks: ExitStack | None = None
+    ) -> ClusterState:
+        """Read these hosts in turn. With a run, lock each first. One that is `down` is not tried again."""
+        managers: dict[str, ResourceManagerView] = {}
+        down = dict(down)
+        for name in names:
+            try:
+                if run and locks is not None and not self._play.is_check_mode:
+                    # Before the lock, which may be taken though its reply is lost.
+                    locks.callback(self._unlock, name, run)
+                    self._play.run_on(name, LEDGER_SPEC, lambda host, options: _store(host, options, run).lock())
+                managers[name] = self._play.run_on(name, LEDGER_SPEC, read_resourcemanager)
+            except HostError as error:
+                if not error.is_unreachable:
+                    raise Refusal.because_of({name: error.reason}) from None
+                down[name] = error.reason
+        return ClusterState(managers, down)
+
+    def _write(self, draft: LedgerDraft) -> None:
+        """Write the active host first. After a failure, the others stay as they are."""
+        writes = draft.writes()
+        for name, write in writes.items():
+            work = partial(
+                write_resourcemanager,
+                write=write,
+                run_id=draft.run.id,
+                is_last=name == list(writes)[-1],
+                dry_run=self._play.is_check_mode,
+            )
+            result = self._play.run_on(name, LEDGER_SPEC, work)
+            if result.get("failed"):
+                raise HostError(name, result["msg"])
+            self.diff += result.get("diff", [])
+
+    def _unlock(self, name: str, run: Run) -> None:
+        # A lock that cannot be released ends with its lease.
+        with suppress(HostError):
+            self._play.run_on(name, LEDGER_SPEC, lambda host, options: _store(host, options, run).release())
+
+
+def _store(host: Channel, options: Options, run: Run) -> LedgerStore:
+    return LedgerStore(host, options["state_dir"], run.id)

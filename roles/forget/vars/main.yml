@@ -1,0 +1,2 @@
+---
+__forget_names_cards: "{{ gpufleet_gpus | default('') | string | trim not in ['', '[]'] }}"

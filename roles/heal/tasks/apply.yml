@@ -1,0 +1,14 @@
+---
+- name: Change the nodes
+  block:
+    - name: Apply
+      gpufleet.yarn._apply_change:
+        assignment: "{{ __gpufleet_claimed.assignments[inventory_hostname] }}"
+      when: inventory_hostname in __gpufleet_claimed.assignments | default({})
+      register: __gpufleet_applied
+      throttle: 1
+  always:
+    - name: Release  # noqa: run-once[task]
+      gpufleet.yarn._release_heal:
+      run_once: true
+      register: __gpufleet_outcome

@@ -1,0 +1,114 @@
+"""Each change reaches the node that it is for, and the recap blames the host at fault."""
+
+import re
+
+import pytest
+
+from tests.lab.controller import failed_hosts
+from tests.lab.gpus import ECC_FAULT
+from tests.lab.operating import ledger, play, running, state
+from tests.lab.requirements import require_root
+from tests.lab.yarn import Node
+
+pytestmark = pytest.mark.lab
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    require_root("for real cgroups")
+    with running(Node(), Node()) as cluster:
+        # The lab's SSH server tells hosts apart by the login, so this is to it what a templated address is to a fleet.
+        for host in cluster.hosts.values():
+            host.variables["ansible_user"] = "{{ inventory_hostname }}"
+        cluster.write_inventory()
+        yield cluster
+
+
+@pytest.fixture
+def second_cannot_stop(cluster):
+    variables = cluster.nodemanagers[1].variables
+    variables["gpufleet_nm_stop_command"] = "false"
+    cluster.write_inventory()
+    yield
+    del variables["gpufleet_nm_stop_command"]
+    cluster.write_inventory()
+
+
+def offered(cluster):
+    return [host.at_rm().gpus for host in cluster.nodemanagers]
+
+
+def encoded_words(output):
+    return re.findall(r"[A-Za-z0-9+/]{60,}", output)
+
+
+def set_readings(host, values):
+    host.gpus[3].values = values
+    host.apply()
+
+
+def test_a_fence_that_fails_on_the_second_host_is_booked_there(cluster, second_cannot_stop):
+    output = play(cluster, "fence", status=2, target="gpu-01,gpu-02", gpus=3, max_unavailable=8, restart_timeout=30)
+
+    assert (failed_hosts(output), offered(cluster)) == (["gpu-02"], [3, 4]), cluster.output
+    assert (encoded_words(output), "ignoring" in output) == ([], False), cluster.output
+    play(cluster, "restore", target="gpu-01")
+
+
+def test_a_target_that_refuses_is_blamed_and_no_other_is_changed(cluster):
+    second = cluster.nodemanagers[1]
+    before = state(*cluster.hosts.values())
+
+    output = play(cluster, "fence", status=2, target="gpu-01,gpu-02", gpus=cluster.node.gpus[0].uuid)
+
+    assert (failed_hosts(output), state(*cluster.hosts.values())) == ([second.name], before), cluster.output
+
+
+def test_heal_fences_the_node_that_has_the_fault(cluster):
+    first, second = cluster.nodemanagers
+    set_readings(second, ECC_FAULT)
+    untouched = state(first)
+
+    play(cluster, "heal", heal_enabled=True)
+
+    assert (offered(cluster), state(first)) == ([4, 3], untouched), cluster.output
+    set_readings(second, {})
+    play(cluster, "restore", target="gpu-02")
+
+
+def test_a_node_refuses_a_change_that_was_planned_for_another(cluster):
+    before = state(*cluster.nodemanagers)
+    task = {"gpufleet.yarn.node_service": {"action": "fence", "gpus": "all", "plan_only": True}}
+    order = cluster.controller.task(cluster.inventory, task, hosts="gpu-02")["gpu-02"]["order"]
+
+    result = cluster.controller.task(
+        cluster.inventory, {"gpufleet.yarn.node_service": {"order": order}}, hosts="gpu-01"
+    )
+
+    assert "this change was planned for" in result["gpu-01"]["msg"]
+    assert state(*cluster.nodemanagers) == before
+
+
+@pytest.mark.long
+def test_a_failed_step_of_heal_is_booked_on_its_node(cluster, second_cannot_stop):
+    second = cluster.nodemanagers[1]
+    set_readings(second, ECC_FAULT)
+
+    output = play(cluster, "heal", status=2, heal_enabled=True, restart_timeout=10)
+
+    set_readings(second, {})
+    assert (failed_hosts(output), encoded_words(output)) == (["gpu-02"], []), cluster.output
+    assert ledger(cluster.hosts["rm1"])["nodes"][second.address]["memory"]["failures"]["sweeps"] == 1
+
+
+@pytest.mark.long
+def test_a_target_that_cannot_be_reached_is_refused_a_fence_and_can_be_drained(cluster):
+    second = cluster.nodemanagers[1]
+    second.variables["ansible_port"] = 1
+    cluster.write_inventory()
+
+    refusal = play(cluster, "fence", status=2, target="gpu-01,gpu-02", gpus=0)
+    output = play(cluster, "drain", target="gpu-02", drain_wait=60, force=True)
+
+    assert (failed_hosts(refusal), "ignoring" in refusal + output) == (["gpu-02"], False), refusal
+    assert (second.at_rm().state, re.search(r"gpu-02 : ok=\d+ changed=(\d)", output)[1]) == ("DECOMMISSIONED", "1")
