@@ -23,6 +23,7 @@ class ActionModule(FleetAction):
     def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         play, settings = Play(self, task_vars), rollout_settings(options)
         workers = {name: play.result_of(name, options["registered_as"]) for name in play.hosts}
-        rollout, lines = plan_rollout(workers, {str(plan["item"]): plan for plan in options["resourcemanagers"]})
+        managers = {str(plan["item"]): plan for plan in options["resourcemanagers"]}
+        rollout, lines = plan_rollout(workers, managers, is_check_mode=play.is_check_mode)
         show([("", None), *lines, ("", None)])
         return rollout | settings

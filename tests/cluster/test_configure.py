@@ -50,7 +50,13 @@ def test_from_no_gpu_settings_to_a_gpu_job():
         done = configure(cluster, "--diff", **CONSENT)
         assert diff_lines(cluster) == planned
         assert "+    <value>0:1,1:2,2:3,3:0</value>" in planned
-        assert re.findall(r"changed: \[.*?\](?: => \(item=(\w+))?", done)[:2] == ["rm2", "rm1"]
+        assert re.search(r"rm2, rm1: will change .*? and restart the ResourceManager", done), cluster.output
+        assert re.search(r"gpu-01: changed \d+ settings in .*?yarn-site.xml.*? and restarted the NodeManager", done)
+        assert ("#!/bin/sh" in done, "/bin/boot" in done) == (False, True)
+        assert [line.split("/")[3] for line in planned if re.match(r"\+\+\+ .*/resource-types.xml", line)][:2] == [
+            "rm2",
+            "rm1",
+        ]
         assert cluster.active_rm().name == "rm1"
 
         job = cluster.submit(gpus=2, containers=2).wait_running()

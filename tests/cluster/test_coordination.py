@@ -25,13 +25,13 @@ def cluster():
 
 
 @pytest.fixture
-def second_cannot_stop(cluster):
-    variables = cluster.nodemanagers[1].variables
-    variables["gpufleet_nm_stop_command"] = "false"
-    cluster.write_inventory()
+def second_fails_in_apply(cluster):
+    """A plan passes, and the transaction then refuses a directory that others can write."""
+    directory = cluster.nodemanagers[1].state_dir
+    directory.mkdir(parents=True, exist_ok=True)
+    directory.chmod(0o777)
     yield
-    del variables["gpufleet_nm_stop_command"]
-    cluster.write_inventory()
+    directory.chmod(0o755)
 
 
 def offered(cluster):
@@ -47,11 +47,26 @@ def set_readings(host, values):
     host.apply()
 
 
-def test_a_fence_that_fails_on_the_second_host_is_booked_there(cluster, second_cannot_stop):
-    output = play(cluster, "fence", status=2, target="gpu-01,gpu-02", gpus=3, max_unavailable=8, restart_timeout=30)
+def test_a_fence_says_what_it_will_do_what_it_did_and_the_command_that_undoes_it(cluster):
+    output = play(cluster, "fence", target="gpu-01", gpus=3, reason="INC-4711")
+
+    assert len(cluster.output.splitlines()) <= 40, cluster.output
+    assert "gpu-01: will fence GPU 3, and restart the NodeManager" in output
+    assert "gpu-01: fenced GPU 3, and restarted the NodeManager. 3 of 4 GPUs are on offer" in output
+    # The other node still has four.
+    assert "largest GPU request" not in output
+    undone = cluster.controller.run("sh", "-c", re.search("To undo it: (.*)", cluster.output)[1]).stdout
+    assert "gpu-01: lifted the fence on GPU 3 (INC-4711), and restarted the NodeManager. 4 of 4 GPUs" in undone
+    assert offered(cluster) == [4, 4]
+
+
+def test_a_fence_that_fails_on_the_second_host_is_booked_there(cluster, second_fails_in_apply):
+    output = play(cluster, "fence", status=2, target="gpu-01,gpu-02", gpus=3, max_unavailable=8)
 
     assert (failed_hosts(output), offered(cluster)) == (["gpu-02"], [3, 4]), cluster.output
     assert (encoded_words(output), "ignoring" in output) == ([], False), cluster.output
+    # It would have fallen to 3, had both fences worked.
+    assert "largest GPU request" not in output
     play(cluster, "restore", target="gpu-01")
 
 
@@ -90,11 +105,11 @@ def test_a_node_refuses_a_change_that_was_planned_for_another(cluster):
 
 
 @pytest.mark.long
-def test_a_failed_step_of_heal_is_booked_on_its_node(cluster, second_cannot_stop):
+def test_a_failed_step_of_heal_is_booked_on_its_node(cluster, second_fails_in_apply):
     second = cluster.nodemanagers[1]
     set_readings(second, ECC_FAULT)
 
-    output = play(cluster, "heal", status=2, heal_enabled=True, restart_timeout=10)
+    output = play(cluster, "heal", status=2, heal_enabled=True)
 
     set_readings(second, {})
     assert (failed_hosts(output), encoded_words(output)) == (["gpu-02"], []), cluster.output

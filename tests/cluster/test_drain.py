@@ -1,6 +1,7 @@
 """Draining, marking, the budget and adoption on real daemons."""
 
 import os
+import re
 import signal
 import time
 
@@ -82,7 +83,8 @@ class TestTwoNodes:
         job = cluster.submit(gpus=1, on=node).wait_running()
 
         play_honestly(cluster, "drain", target="gpu-01")
-        assert "Draining: " in play(cluster, "drain", status=2, target="gpu-01", drain_wait=1)
+        output = play(cluster, "drain", status=2, target="gpu-01", drain_wait=1)
+        assert re.search(rf"gpu-01: draining since \S+ Waiting for \d containers? of {job.id} \(\w+\)", output), output
         assert "over the budget of 4" in play(cluster, "drain", status=2, target="gpu-02")
         play_honestly(cluster, "restore", target="gpu-01")
 

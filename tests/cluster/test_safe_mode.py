@@ -63,7 +63,7 @@ def test_yarn_9421():
 
         assert "InvalidResourceRequestException" in start_pi(cluster, types, option).communicate(timeout=90)[0]
 
-        assert "testres: 0 of 1, not yet rm1: not running: gpu-02" in safe_mode(
+        assert "testres: 0 of 1, not yet rm1: gpu-02 is not registered" in safe_mode(
             cluster, "restart", threshold="testres=1"
         )
         until(lambda: "testres=1" in log(rm), "the loan", cluster)

@@ -1,6 +1,5 @@
 """Before a fault and after it: the next run, the time that passes, and the check."""
 
-
 from tests.lab.operating import finish
 from tests.lab.yarn import processes, wait_for
 

@@ -21,7 +21,7 @@ from .play import Play
 from .variables import options_from
 
 # Ansible prints a failed result whole, and people cannot read these parts.
-_PACKED = ("report", "order", "diff")
+_PACKED = ("report", "order", "diff", "acts")
 
 
 class FleetAction(ActionBase):

@@ -15,6 +15,7 @@ from .._observe.channel import Channel
 from .._output.artifact import Artifact
 from .._output.results import EXPECTED_ERRORS, Failure, HostError, Result, failed, message_of
 from .channel import AnsibleChannel
+from .invocation import playbook_command
 from .options import Options
 from .other_host import OtherHost, inventory
 from .variables import options_from
@@ -60,6 +61,10 @@ class Play:
 
     def variable(self, name: str) -> Any:
         return self._action._templar.template(self.variables.get(name))
+
+    def command(self, playbook: str, **variables: object) -> str:
+        """Give the whole command with which the operator would run that playbook next."""
+        return playbook_command(self.variables, playbook, **variables)
 
     def address_of(self, name: str) -> str:
         return str(self.variables["hostvars"][name].get("ansible_host", name))

@@ -72,7 +72,15 @@ def hosts_to_show(report: Report, page: int) -> list[tuple[str, Entry]]:
 
 
 def out_of_service(report: Report) -> list[tuple[str, str]]:
-    return [(name, described(item)) for name, host in report["hosts"].items() for item in host["out_of_service"] or ()]
+    hosts = report["hosts"].items()
+    return [(name, described(item, _draining(host))) for name, host in hosts for item in host["out_of_service"] or ()]
+
+
+def _draining(host: Entry) -> list[str] | None:
+    """Give the containers that the host's drain waits for, or None if it is not draining."""
+    if not host["registered"] or host["registered"]["state"] != YarnState.DECOMMISSIONING:
+        return None
+    return [container["id"] for container in host["nodemanager"]["containers"] or () if container["state"] != "DONE"]
 
 
 def safe_mode(report: Report) -> list[tuple[str, str]]:

@@ -34,6 +34,7 @@ from .._settings.site_changes import SiteChanges
 from .._transaction.daemon_commands import knows_gpus, may_start
 from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, retry_when_overtaken, would_not_start
 from .._transaction.resourcemanager_restart import plan_rm_restart, read_intent
+from .acts import acts_of
 
 RESOURCEMANAGER_SPEC: Spec = {
     **RM_RESTART,
@@ -100,7 +101,8 @@ def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
             old_start = started_on(daemon, cluster.active) if cluster else None
             episode = Episode(RESTART, list(mode.armed.threshold), mode.armed.timeout, "configure", old_start=old_start)
             plan.hooks, facts["under_safe_mode"] = safe_mode_hooks(options, episode, is_up=bool(cluster)), True
-    return apply(host, plan, options, dry_run=dry_run)
+    result = apply(host, plan, options, dry_run=dry_run)
+    return result | {"acts": acts_of(plan, options["state_dir"]) if result["changed"] else []}
 
 
 def _wanted(

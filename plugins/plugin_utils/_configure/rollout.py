@@ -8,6 +8,7 @@ from typing import Any
 
 from ...module_utils._options import OptionError, Spec
 from .._ansible.options import Options
+from .._output.acts import will_do
 from .._output.lines import WARNING, Line, counted, grouped, messages
 from .._output.results import Refusal, Result, error_in
 
@@ -26,7 +27,13 @@ def rollout_settings(options: Options) -> Result:
     return {"canary_tasks": check and str(check), "batch_size": batch_size}
 
 
-def plan_rollout(workers: Plans, managers: Plans) -> tuple[Result, list[Line]]:
+def fleet_needs(workers: Plans) -> tuple[int, list[str]]:
+    """Give what the ResourceManagers must allow for: the GPUs of the largest worker, and the user's resource types."""
+    largest_node = max((plan.get("size", 0) for plan in workers.values()), default=0)
+    return largest_node, sorted({name for plan in workers.values() for name in plan.get("resource_types", ())})
+
+
+def plan_rollout(workers: Plans, managers: Plans, *, is_check_mode: bool) -> tuple[Result, list[Line]]:
     """Order the hosts that change, and say what will happen. Refuse if any host cannot be configured."""
     plans = [*managers.items(), *workers.items()]
     at_fault = {name: error_in(plan) for name, plan in plans if "needs_consent" not in plan or plan["needs_consent"]}
@@ -39,14 +46,25 @@ def plan_rollout(workers: Plans, managers: Plans) -> tuple[Result, list[Line]]:
         (name for name, plan in workers.items() if plan["changed_files"] or plan["restarted"] or plan["pending"]),
         key=lambda name: (not workers[name]["restarted"], not workers[name].get("gpus")),
     )
-    rollout = {
+    largest_node, types = fleet_needs(workers)
+    rollout: Result = {
         "resourcemanagers": sorted(managers, key=lambda name: managers[name]["ha_state"] == "ACTIVE"),
         "workers": changing,
-        "largest_node": max((plan.get("size", 0) for plan in workers.values()), default=0),
-        "resource_types": sorted({name for plan in workers.values() for name in plan.get("resource_types", ())}),
+        "largest_node": largest_node,
+        "resource_types": types,
     }
     told = [
         *((name, effect) for name, plan in plans for effect in plan["effects"]),
         *((name, text) for name, plan in workers.items() if name not in changing for text in messages(plan)),
     ]
-    return rollout, [(f"{counted(len(changing), 'worker')} of {len(workers)} to change", None), *grouped(told, WARNING)]
+    in_order = {name: managers[name] for name in rollout["resourcemanagers"]} | {
+        name: workers[name] for name in changing
+    }
+    acts = [
+        (name, will_do(plan["acts"], is_check_mode=is_check_mode))
+        for name, plan in in_order.items()
+        if plan.get("acts")
+    ]
+    first = f", {changing[0]} first" if changing[1:] else ""
+    heading = f"{counted(len(changing), 'worker')} of {len(workers)} to change{first}"
+    return rollout, [(heading, None), *grouped(acts, ""), *grouped(told, WARNING)]

@@ -26,7 +26,8 @@ from .._records.documents import pack, unpack
 from .._safe_mode.run import SAFE_MODE_SPEC, Findings, run_verb
 from . import emptying
 from .resourcemanager import RESOURCEMANAGER_SPEC, configure_resourcemanager
-from .rollout import ROLLOUT_SPEC, plan_rollout, rollout_settings
+from .rollout import ROLLOUT_SPEC, Plans, fleet_needs, plan_rollout, rollout_settings
+from .summary import summary
 from .worker import WORKER_SPEC, configure_worker
 
 RELEASE_SPEC: Spec = {**SLICED, **BUDGET, "empty_nodes": {"type": "bool", "default": False}}
@@ -45,10 +46,7 @@ def claim(play: Play, options: Options) -> Result:
     emptied = {}
     for name, change in emptying.emptied_nodes(cluster, set(play.hosts)).items() if cluster else ():
         plans[name], emptied[name] = _plan_emptied_worker(play, name, change, rm_knows_gpus=bool(managers))
-    plan_only = partial(configure_resourcemanager, dry_run=True)
-    rollout, lines = plan_rollout(
-        plans, {name: play.result_on(name, RESOURCEMANAGER_SPEC, plan_only) for name in managers}
-    )
+    rollout, lines = plan_rollout(plans, _plan_managers(play, managers, plans), is_check_mode=play.is_check_mode)
     show([("", None), *lines, ("", None)])
 
     results: list[Result] = []
@@ -70,6 +68,7 @@ def claim(play: Play, options: Options) -> Result:
         # In check mode the ResourceManagers have not really changed.
         "rm_knows_gpus": any(result["knows_gpus"] for result in results),
         "emptied": emptied,
+        "managers": {each["item"]: {key: each.get(key) for key in ("acts", "pending")} for each in results},
         "uses_ledger": cluster is not None and (options["empty_nodes"] or emptying.has_our_drains(cluster)),
     }
 
@@ -78,6 +77,7 @@ def release(play: Play, options: Options) -> Result:
     """Drain the workers whose restart waits for an empty node, as far as the budget allows, and publish the result."""
     result = _empty_workers(play, options) if play.variables[_CLAIMED]["uses_ledger"] else {}
     configured = {name: done for name in play.hosts if (done := play.result_of(name, _CONFIGURED))}
+    show(summary(play, {**play.variables[_CLAIMED]["managers"], **configured}, is_emptying=bool(result.get("changed"))))
     part = slice_name(play.hosts, is_sliced=options["sliced"])
     return result | play.conclude(artifact=published("configure", of_changes(configured, failed=False), part))
 
@@ -104,6 +104,15 @@ def _plan_emptied_worker(play: Play, name: str, change: NodeChange, *, rm_knows_
     plan = play.result_on(name, WORKER_SPEC, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
     report = _report_in(plan)
     return plan, pack(replace(change, node=report.identity if report else None))
+
+
+def _plan_managers(play: Play, names: list[str], workers: Plans) -> dict[str, Result]:
+    work = partial(configure_resourcemanager, dry_run=True)
+    largest_node, types = fleet_needs(workers)
+    return {
+        name: play.result_on(name, RESOURCEMANAGER_SPEC, work, largest_node=largest_node, workers_types=types)
+        for name in names
+    }
 
 
 def _configure_resourcemanagers(play: Play, rollout: Result, results: list[Result]) -> None:

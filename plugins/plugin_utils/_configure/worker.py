@@ -30,6 +30,7 @@ from .._settings.worker_plan import WorkerPlanner
 from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.nodemanager_restart import Terms, Wait, is_left_stopped, plan_restart
 from .._transaction.transaction import Hooks, Phase
+from .acts import acts_of
 
 WORKER_SPEC: Spec = {
     **NM_RESTART,
@@ -61,9 +62,9 @@ def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
     if options["order"]:
         check_change_is_for(node, unpack(NodeChange, options["order"]))
     planner = _Configuration(node, options)
-    result = apply(
-        host, planner.absent() if options["state"] == "absent" else planner.present(), options, dry_run=dry_run
-    )
+    plan = planner.absent() if options["state"] == "absent" else planner.present()
+    result = apply(host, plan, options, dry_run=dry_run)
+    result["acts"] = acts_of(plan, options["state_dir"]) if result["changed"] else []
     was_written = result["changed"] and not (dry_run or result.get("failed"))
     report = node_report(node, planner.new_record if was_written else planner.record, settled=was_written)
     return result | {"awaits_empty_node": planner.awaits_empty_node, "report": pack(report)}

@@ -17,7 +17,6 @@ from .faults import mark_on, remember
 from .proposals import Proposal, Rank, proposals
 from .sweep import Sweep
 
-RESUME = "ansible-playbook -i INVENTORY gpufleet.yarn.resume_heal"
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 900, 6 * 3600
 
 

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from .._ledger.budget import Share
 from .._ledger.draft import LedgerDraft
 from .._output.artifact import Artifact, plain_word
-from .._output.lines import ERROR, WARNING, Line, counted, grouped
+from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, counted, grouped, next_step
 from .._output.out_of_service import of_entry
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure
 from .._records.node import timestamp
-from .planner import RESUME, Decision
+from .planner import Decision
 from .proposals import NEEDS
 
 Report = dict[str, Any]
-_MOST_LINES = 40
+_MOST_LINES, _MOST_COMMANDS = 40, 3
 
 
 def heal_report(
@@ -78,10 +78,20 @@ def stop_message(report: Report) -> str | None:
     tripped = report["breaker"]
     if tripped and not report["acted"] and tripped["since"] == report["generated_at"]:
         return f"The breaker would trip, and heal would do nothing: {tripped['reason']}."
-    return tripped and (
-        f"The breaker tripped at {tripped['since']}, and heal does nothing: {tripped['reason']}. "
-        f"Look into it, then reset the breaker with: {RESUME}"
-    )
+    return tripped and f"The breaker tripped at {tripped['since']}, and heal does nothing: {tripped['reason']}."
+
+
+def next_steps(report: Report, command: Callable[..., str], *, is_check_mode: bool) -> Iterator[Line]:
+    """Say what the operator can do next. `command` gives the whole command for a playbook and its variables."""
+    if report["breaker"] and (report["acted"] or report["breaker"]["since"] != report["generated_at"]):
+        yield next_step("Look into it. Then, to reset the breaker", command("resume_heal"))
+    elif report["paused"]:
+        yield next_step("To resume heal", command("resume_heal"))
+    elif not report["acted"] and any(not step["withheld"] for step in report["steps"]):
+        yield END_OF_CHECK if is_check_mode else next_step("To let heal act", command("heal", heal_enabled="true"))
+    waiting = [name for name, node in report["nodes"].items() if any(each["needs_operator"] for each in node["faults"])]
+    for name in waiting[:_MOST_COMMANDS]:
+        yield next_step(f"To return {name} once its card is repaired or replaced", command("restore", target=name))
 
 
 def summary(report: Report) -> Iterator[Line]:

@@ -20,13 +20,14 @@ from .._ledger.cluster_ledger import ClusterLedger
 from .._ledger.draft import LedgerDraft
 from .._observe.channel import Channel
 from .._output.artifact import published, slice_name
-from .._output.lines import ERROR, paragraph
+from .._output.capacity import largest_request_lines
+from .._output.lines import ERROR, grouped, paragraph
 from .._output.results import Failure, HostError, Refusal, Result, error_in, failures_of, message_of
 from .._records.documents import pack, unpack
 from .metrics_files import write_metrics
 from .observe import SWEEP_SPEC, sweep_node
 from .planner import Guards, note_attempt, plan_heal
-from .report import Report, cluster_figures, heal_report, metrics, of_heal, stop_message, summary
+from .report import Report, cluster_figures, heal_report, metrics, next_steps, of_heal, stop_message, summary
 from .sweep import Sweep
 
 CLAIM_SPEC: Spec = {
@@ -67,6 +68,7 @@ def claim(play: Play, options: Options) -> Result:
                 # Planned again, since another run or slice may have claimed the budget meanwhile.
                 decided = plan_heal(locked, sweeps, guards)
             draft, claims, decisions = locked, Claims.of(locked), decided
+            show(grouped([(each.host, f"will {each.text}") for each in decisions if not each.withheld], ""))
         except (HostError, Refusal) as error:
             show(paragraph(message_of(error), ERROR))
             acts, failures = False, list(failures_of(error))
@@ -95,9 +97,12 @@ def release(play: Play, options: Options) -> Result:
 
     # Those that the summary does not tell of.
     failures = [] if report["swept"] else [Failure("No host could be swept.")]
+    largest_request = claims.largest_request
     if claims.approved:
         try:
-            report |= _release(play, options, claims, results)
+            draft = _free_claims(play, claims, results)
+            report |= cluster_figures(draft, Share.parse("max_unavailable", options["max_unavailable"]))
+            largest_request = draft.cluster.largest_request
         except (HostError, Refusal) as error:
             failures.append(Failure(unreleased(error)))
     failures += [Failure(message)] if (message := stop_message(report)) else []
@@ -108,10 +113,10 @@ def release(play: Play, options: Options) -> Result:
     files = metrics(report, int(time.time()), part or "all", succeeded=not (told or failures))
     failures += _write_reports(report, files, Path(options["report_dir"]))
     failures += [] if play.is_check_mode else _write_metrics(play, claims.run.lock_order, files)
-    show([("", None), *summary(report)])
+    show([("", None), *summary(report), *largest_request_lines(claims.largest_request, largest_request, is_plan=False)])
     for failure in failures:
         show(paragraph(f"{failure.host}: {failure.message}" if failure.host else failure.message, ERROR))
-    show([("", None)])
+    show([*(() if told else next_steps(report, play.command, is_check_mode=play.is_check_mode)), ("", None)])
     return play.conclude([*told, *failures], published("heal", of_heal(report, failed=bool(told or failures)), part))
 
 
@@ -141,8 +146,8 @@ def _enter_results(report: Report, results: Mapping[str, Result]) -> None:
             step["text"] += f" (pending: {result['pending']})"
 
 
-def _release(play: Play, options: Options, claims: Claims, results: Mapping[str, Result]) -> Report:
-    """Free the claims, note each attempt for heal's back-off, and give the cluster's figures afterwards."""
+def _free_claims(play: Play, claims: Claims, results: Mapping[str, Result]) -> LedgerDraft:
+    """Free the claims, note each attempt for heal's back-off, and give the ledger as that leaves it."""
     reports = reports_after(play, results)
     with ClusterLedger(play).locked(claims.run) as draft:
         release_claims(draft, claims, reports)
@@ -151,7 +156,7 @@ def _release(play: Play, options: Options, claims: Claims, results: Mapping[str,
             if not results[name].get("is_unreachable"):
                 failure = failure_in(results[name])
                 note_attempt(draft, approved.host, failure and excerpt(failure, 300))
-    return cluster_figures(draft, Share.parse("max_unavailable", options["max_unavailable"]))
+    return draft
 
 
 def _write_reports(report: Report, metrics_files: Mapping[str, str], directory: Path) -> list[Failure]:

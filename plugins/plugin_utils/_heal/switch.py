@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from .._ansible.display import show_about
+from .._ansible.display import show
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.cluster_ledger import ClusterLedger
+from .._output.lines import END_OF_CHECK, Line, next_step, wrapped
 from .._output.results import Result
+from .._records.ledger import Switch
 from .._records.node import operators_mark
 from .planner import resume
 
@@ -21,5 +24,14 @@ def set_switch(play: Play, options: Options) -> Result:
             draft.set_switch(replace(draft.switch, paused=draft.switch.paused or mark))
         else:
             resume(draft)
-    show_about("heal", "it is paused for the whole cluster" if pauses else "it is not paused, and its breaker is reset")
+    show([("", None), *_lines(play, draft.switch), ("", None)])
     return {"changed": draft.is_deliberate}
+
+
+def _lines(play: Play, switch: Switch) -> Iterator[Line]:
+    tense = "would be" if play.is_check_mode else "is"
+    if switch.paused:
+        yield from wrapped(f"Heal {tense} paused for the whole cluster, {switch.paused}", "")
+        yield END_OF_CHECK if play.is_check_mode else next_step("To resume it", play.command("resume_heal"))
+    else:
+        yield f"Heal {tense} free to act at its next run, and its breaker {tense} reset", None

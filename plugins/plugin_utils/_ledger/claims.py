@@ -38,6 +38,7 @@ class Claims:
 
     run: Run
     approved: dict[str, ApprovedChange] = field(default_factory=dict)
+    active_resourcemanager: str = ""
     working_gpus_out: int = 0
     largest_request: int = 0
     largest_request_afterwards: int = 0
@@ -45,7 +46,7 @@ class Claims:
     @classmethod
     def of(cls, draft: LedgerDraft) -> Claims:
         figures = draft.working_gpus_out(), draft.cluster.largest_request, draft.largest_request_afterwards()
-        return cls(draft.run, draft.approved, *figures)
+        return cls(draft.run, draft.approved, draft.cluster.active_first[0], *figures)
 
     @property
     def need_release(self) -> bool:

@@ -11,7 +11,7 @@ from .._hadoop import keys
 from .._output.results import Refusal
 from .._records.ledger import Claim, Drain, Entry, Ledger, Switch
 from .._records.memory import HOST
-from .._records.node import HEAL, OPERATOR
+from .._records.node import HEAL, OPERATOR, Mark
 from .budget import Share, gpus_out, is_wholly_out, working_gpus_out
 from .changes import NodeChange, NodeIdentity, NodeReport
 from .cluster_state import ClusterState, ResourceManagerWrite
@@ -38,6 +38,7 @@ class ApprovedChange:
     change: NodeChange
     # Whether it makes or lifts an exclusion on the ResourceManagers.
     changes_exclusion: bool = False
+    lifted_drain: Mark | None = None
 
 
 def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -169,6 +170,7 @@ class LedgerDraft:
     ) -> None:
         """The last three are for a drain."""
         entry = replace(self.entries.get(host) or Entry(), name=name)
+        old_drain = entry.drain
         if change.drain:
             new = Drain(change.drain, deadline, weight, overrides or {}, self.cluster.state_of(host).is_live)
             entry = self._drained(name, host, entry, change, new)
@@ -180,7 +182,9 @@ class LedgerDraft:
             entry, change = self._readmitted(name, host, entry, change)
         changes_exclusion = host in self._readmit or (host in self._exclude and not self._was_drained(host, entry))
         self.put(host, entry)
-        self.approved[name] = ApprovedChange(host, replace(change, node=self._identities.get(name)), changes_exclusion)
+        lifted = old_drain.mark if old_drain and host in self._readmit else None
+        change = replace(change, node=self._identities.get(name))
+        self.approved[name] = ApprovedChange(host, change, changes_exclusion, lifted)
 
     def _was_drained(self, host: str, entry: Entry) -> bool:
         """Say whether this very drain was in force before the run."""

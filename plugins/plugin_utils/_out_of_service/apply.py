@@ -26,6 +26,7 @@ from .._records.documents import pack
 from .._records.node import Record, operators_mark
 from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.transaction import Phase
+from .acts import acts_of
 from .fence import has_gpu_plugin, plan_gpu_list
 from .gpu_names import means_all, uuids_of
 from .planner import ChangePlanner, NotYet
@@ -77,7 +78,8 @@ def apply_change(host: Channel, options: Options, change: NodeChange, *, dry_run
 
 def _change(host: Channel, options: Options, node: NodeState, change: NodeChange, *, dry_run: bool) -> Result:
     """Plan and apply, again while the daemon is just starting or a new container postpones the change."""
-    deadline, postponed, changed = time.monotonic() + _PATIENCE_SECONDS, list[str](), False
+    deadline, postponed = time.monotonic() + _PATIENCE_SECONDS, list[str]()
+    at_first, changed, restarted = node, False, False
     while True:
         planner = ChangePlanner(node, options, change, postponed[-1] if len(postponed) >= _MOST_POSTPONEMENTS else None)
         try:
@@ -90,7 +92,7 @@ def _change(host: Channel, options: Options, node: NodeState, change: NodeChange
             return _refusal(error, changed)
         else:
             result = apply(host, plan, options, dry_run=dry_run)
-            changed |= result["changed"]
+            changed, restarted = changed or result["changed"], restarted or result["restarted"]
             if result["pending"] != plan.pending and len(postponed) <= _MOST_POSTPONEMENTS:
                 postponed.append(result["pending"])
             elif dry_run or result.get("failed") or not planner.needs_second_pass:
@@ -105,6 +107,7 @@ def _change(host: Channel, options: Options, node: NodeState, change: NodeChange
     report = node_report(node, planner.new_record if was_written else planner.record, settled=was_written)
     return result | {
         "changed": changed,
+        "acts": [list(act) for act in acts_of(at_first, change, planner.marks, restarts=restarted, changes=changed)],
         "report": pack(report),
         "order": pack(replace(change, claims_whole_node=planner.needs_whole_node, node=report.identity)),
     }

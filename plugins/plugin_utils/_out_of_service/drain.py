@@ -7,14 +7,17 @@ once. Such a drain would wait for ever. It ends when the NodeManager registers a
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from ...module_utils._cluster.http import entries, text
 from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._observe.channel import Channel
 from .._observe.node_state import observe_node
 from .._observe.resourcemanager import ask, await_cluster
+from .._output.lines import counted, host_list
 from .._output.results import Result
 from .._transaction.daemon_commands import commands
 from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
@@ -42,13 +45,21 @@ def _end_drain(host: Channel, options: Options, until: float, tell: Callable[[st
             plan.acts, plan.variables = True, variables | {"stop_command": stop, "start_command": start}
             plan.hooks = Hooks(check_before_stop="drains_for_nothing", while_stopped="register_again")
             break
-        if (progress := f"draining: {at_rm.containers} containers, of {len(live)} applications that ran here") != told:
-            tell(told := progress)
+        plan.facts["waits_for"] = waits_for = _waits_for(at_rm.containers or 0, live)
         if dry_run or time.time() >= until:
             break
+        if waits_for != told:
+            tell(f"waiting for {(told := waits_for)}")
         time.sleep(_PAUSE_SECONDS)
         at_rm = next((each for each in await_cluster(host, options, daemon).nodes if each.id == at_rm.id), None)
         if at_rm is None:
             plan.warnings.append("a failover or restart of the ResourceManager has ended the drain, and the work on it")
     # Postponed, it has ended by itself.
     return apply(host, plan, options, dry_run=dry_run) | {"pending": None}
+
+
+def _waits_for(containers: int, applications: Sequence[Any]) -> str:
+    """Say what keeps a drain from ending. YARN waits for every application that has run on the node."""
+    names = [f"{text(app, 'id')} ({text(app, 'user') or 'unknown user'})" for app in applications]
+    whose = excerpt(host_list(names), 500) or "applications that the NodeManager does not name"
+    return f"{counted(containers, 'container')} of {whose}" if containers else f"the end of {whose}, which ran here"

@@ -9,7 +9,8 @@ from .._ansible.play import Play
 from .._ledger.cluster_ledger import ClusterLedger
 from .._ledger.draft import LedgerDraft
 from .._output.artifact import of_changes, published, slice_name
-from .._output.lines import WARNING, counted, grouped
+from .._output.capacity import out_of_service_line
+from .._output.lines import WARNING, grouped
 from .._output.results import Refusal, Result
 from .._records.ledger import Entry
 from .targets import target_patterns
@@ -22,9 +23,10 @@ def forget_nodes(play: Play, options: Options) -> Result:
     with ledger.locked(run) as draft:
         for name in names:
             _forget_node(draft, name)
-    title = "Would be out of service" if play.is_check_mode else "Out of service"
-    total = f"{title} in the cluster: {counted(draft.working_gpus_out(), 'working GPU')}"
-    show([*grouped(draft.notes, WARNING), (total, None)])
+    verb = "would be" if play.is_check_mode else "is"
+    show([("", None), *grouped([(name, f"it {verb} no longer in the ledger") for name in names], "")])
+    show(grouped(draft.notes, WARNING))
+    show([out_of_service_line(draft.working_gpus_out(), is_plan=play.is_check_mode), ("", None)])
     artifact = published("forget", of_changes({}, failed=False), slice_name(play.hosts, is_sliced=options["sliced"]))
     return play.conclude(artifact=artifact) | {"changed": draft.is_deliberate}
 

@@ -9,6 +9,7 @@ from ...module_utils._shell import excerpt
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.draft import LedgerDraft
+from .._output.lines import counted
 from .._output.results import Refusal
 from .._records.ledger import Entry
 from .._records.node import HEAL
@@ -60,9 +61,9 @@ def approve_requests(
     total = draft.working_gpus_out()
     if total > before and total > budget and not force:
         raise Refusal(
-            f"that takes {total - before} more working GPUs out of service; with the {before} that are out or claimed, "
-            f"it is over the budget of {budget} (gpufleet_max_unavailable). Restore others first, raise the budget, "
-            "or set gpufleet_force"
+            f"this would take {counted(total - before, 'more working GPU')} out of service. With the {before} already "
+            f"out or claimed, that is over the budget of {budget} (gpufleet_max_unavailable). Restore others first, "
+            "raise the budget, or set gpufleet_force"
         )
 
 

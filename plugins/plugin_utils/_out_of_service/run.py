@@ -22,7 +22,6 @@ from .._ledger.claims import (
     Claims,
     applied_results,
     assignments,
-    failure_in,
     release_claims,
     reports_after,
     unreleased,
@@ -31,14 +30,14 @@ from .._ledger.cluster_ledger import LEDGER_SPEC, ClusterLedger
 from .._ledger.draft import LedgerDraft
 from .._observe.channel import Channel
 from .._output.artifact import Artifact, of_changes, published, slice_name
-from .._output.lines import WARNING, counted, grouped
-from .._output.results import Failure, HostError, Refusal, Result, error_in, failures_of
+from .._output.results import Failure, HostError, Refusal, Result, error_in
 from .._records.documents import pack, unpack
 from .._records.node import operators_mark
 from .apply import NODE_SPEC, REQUEST_SPEC, apply_change, change_node
 from .drain import end_drain
 from .drain_wait import await_drains
 from .requests import Request, approve_requests
+from .summary import Outcome, plan_lines, summary
 from .targets import TARGET_SPEC, find_targets
 
 OBSERVE_SPEC = NODE_SPEC | REQUEST_SPEC
@@ -47,6 +46,7 @@ RUN_SPEC: Spec = {
     **BUDGET,
     **REQUEST,
     "action": REQUEST_SPEC["action"],
+    "gpus": REQUEST_SPEC["gpus"],
     "drain_deadline": {"type": "int"},
     "drain_wait": {"type": "int", "default": 0},
 }
@@ -75,6 +75,7 @@ def claim(play: Play, options: Options) -> Result:
     with ledger.locked(run) as draft:
         approve_requests(draft, requests, budget, force=options["force"], deadline=options["drain_deadline"])
     claims = Claims.of(draft)
+    show(plan_lines(draft, plans, is_check_mode=play.is_check_mode))
 
     is_drain, until = options["action"] == "drain", time.time() + options["drain_wait"]
     if is_drain and not play.is_check_mode:
@@ -82,8 +83,6 @@ def claim(play: Play, options: Options) -> Result:
         with ledger.locked(run) as drained:
             release_claims(drained, claims, {})
     watched = {name: until for name, request in requests.items() if is_drain and request.report}
-    notes = [*draft.notes, *((name, text) for name, plan in plans.items() for text in plan.get("left_out", ()))]
-    show(grouped(notes, WARNING))
     return {"claims": pack(claims), "assignments": assignments(claims, ledger, watched), "until": until}
 
 
@@ -110,27 +109,33 @@ def release(play: Play, options: Options) -> Result:
         blame = {key: claimed[key] for key in ("failures", "failures_in_play")}
         return play.conclude(artifact=_artifact(play, options, results, failed=True)) | blame
 
-    claims, ledger = unpack(Claims, claimed["claims"]), ClusterLedger(play)
-    results = applied_results(play, claims)
-    failures = [Failure(reason, name) for name, result in results.items() if (reason := failure_in(result))]
-    draft: LedgerDraft | None = None
-    try:
-        if options["action"] == "drain" and not play.is_check_mode:
-            failures += _await_drains(play, options, ledger, claims, claimed["until"])
-            draft = LedgerDraft(ledger.unlocked, claims.run)
-        elif claims.need_release and not play.is_check_mode:
-            reports = reports_after(play, results)
-            with ledger.locked(claims.run) as draft:
-                release_claims(draft, claims, reports)
-    except (HostError, Refusal) as error:
-        failures += failures_of(error) if options["action"] == "drain" else [Failure(unreleased(error))]
+    claims = unpack(Claims, claimed["claims"])
+    outcome = Outcome(claims, applied_results(play, claims))
+    if not play.is_check_mode:
+        try:
+            if options["action"] == "drain":
+                _await_drains(play, options, outcome, claimed["until"])
+            outcome.draft = _free_claims(play, options, outcome)
+        except (HostError, Refusal) as error:
+            outcome.failures.append(Failure(unreleased(error) if _holds_claims(options, claims) else str(error)))
+    show(summary(play, options, outcome))
+    failures = [*outcome.failures, *(Failure(reason, name) for name, reason in outcome.failed_nodes.items())]
+    return play.conclude(failures, _artifact(play, options, outcome.results, failed=bool(failures)))
 
-    out = draft.working_gpus_out() if draft else claims.working_gpus_out
-    title = "Would be out of service" if play.is_check_mode else "Out of service"
-    show(
-        [*((each.message, None) for each in failures), (f"{title} in the cluster: {counted(out, 'working GPU')}", None)]
-    )
-    return play.conclude(failures, _artifact(play, options, results, failed=bool(failures)))
+
+def _free_claims(play: Play, options: Options, outcome: Outcome) -> LedgerDraft:
+    """Free the claims that the run still holds, and give the ledger and the cluster as they are now."""
+    ledger, claims = ClusterLedger(play), outcome.claims
+    if not _holds_claims(options, claims):
+        return LedgerDraft(ledger.unlocked, claims.run)
+    reports = reports_after(play, outcome.results)
+    with ledger.locked(claims.run) as draft:
+        release_claims(draft, claims, reports)
+    return draft
+
+
+def _holds_claims(options: Options, claims: Claims) -> bool:
+    return claims.need_release and options["action"] != "drain"
 
 
 def _targets(play: Play, options: Options) -> list[str]:
@@ -160,15 +165,15 @@ def _requests(play: Play, options: Options, plans: Mapping[str, Mapping[str, str
     return requests
 
 
-def _await_drains(play: Play, options: Options, ledger: ClusterLedger, claims: Claims, until: float) -> list[Failure]:
+def _await_drains(play: Play, options: Options, outcome: Outcome, until: float) -> None:
     """Watch the drains at the ResourceManager, which also knows the nodes that cannot be reached."""
-    names = {approved.host: name for name, approved in claims.approved.items()}
-    active = ledger.unlocked.active_first[0]
-    watch = partial(await_drains, hosts=list(names), until=until, tell=partial(show_about, active))
-    draining = play.run_on(active, LEDGER_SPEC, watch)
-    show([("The drain goes on; run again to see its end" if draining else "The drain has ended", None)])
-    message = "The drain goes on after gpufleet_drain_wait; run again to see its end."
-    return [Failure(message, names[host]) for host in draining if options["drain_wait"]]
+    approved, manager = outcome.claims.approved, outcome.claims.active_resourcemanager
+    names = {each.host: name for name, each in approved.items() if name not in outcome.failed_nodes}
+    watch = partial(await_drains, hosts=list(names), until=until, tell=partial(show_about, manager))
+    outcome.draining = {names[host]: count for host, count in play.run_on(manager, LEDGER_SPEC, watch).items()}
+    if options["drain_wait"]:
+        late = f"The drain has not ended within gpufleet_drain_wait={options['drain_wait']} seconds."
+        outcome.failures += [Failure(late, name) for name in outcome.draining]
 
 
 def _artifact(play: Play, options: Options, results: Mapping[str, Result], *, failed: bool) -> Artifact:

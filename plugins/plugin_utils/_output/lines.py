@@ -12,6 +12,7 @@ ERROR, WARNING, INFO = "error", "warning", "info"
 # Each line comes with the severity that colours it, or None.
 Line = tuple[str, str | None]
 WIDTH = 110
+END_OF_CHECK: Line = ("Nothing was changed. To do this, run the same command without --check", None)
 _MOST_NAMES = 5
 
 
@@ -68,3 +69,8 @@ def findings_complaint(subject: str, counts: Mapping[str, int], fail_on: str) ->
 
 def failing_severities(fail_on: str) -> list[str]:
     return {ERROR: [ERROR], WARNING: [ERROR, WARNING]}.get(fail_on, [])
+
+
+def next_step(purpose: str, command: str) -> Line:
+    """Give a command to copy. It is never wrapped."""
+    return f"{purpose}: {command}", None

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 from .._records.ledger import Entry as LedgerEntry
 from .._records.node import Mark, Marks
+from .lines import counted, host_list
 
 Item = dict[str, Any]
+_CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_\d+_\d+")
 
 
 def _item(kind: str, mark: Mark, gpu: str | None = None, pending: str | None = None) -> Item:
@@ -28,8 +32,15 @@ def of_entry(entry: LedgerEntry) -> list[Item]:
     return [*of_marks(entry.marks), *([_item("drain", entry.drain.mark, None, pending)] if entry.drain else ())]
 
 
-def described(item: Item) -> str:
-    what = {"fence": f"{item['gpu']} fenced", "withdrawal": "all GPUs withdrawn", "drain": "drained"}
+def described(item: Item, draining: Sequence[str] | None = None) -> str:
+    """Put an item into words. `draining` has the ids of the node's containers, if its drain has not ended."""
+    what = {"fence": f"{item['gpu']} fenced", "withdrawal": "all GPUs withdrawn", "unhealthy": "marked unhealthy"}
+    what["drain"] = "drained" if draining is None else "draining"
     owner = "" if item["owner"] == "operator" else f"{item['owner']}, run by "
-    state = f"{what.get(item['kind'], 'marked unhealthy')}{' (pending)' if item['pending'] else ''}"
-    return f"{state} since {item['since']} by {owner}{item['by']}: {item['reason']}"
+    state = f"{what[item['kind']]}{' (pending)' if item['pending'] else ''}"
+    text = f"{state} since {item['since']} by {owner}{item['by']}: {item['reason']}"
+    if item["kind"] != "drain" or not draining:
+        return text
+    applications = [f"application_{match[1]}" for name in draining if (match := _CONTAINER.fullmatch(name))]
+    whose = f" of {host_list(list(dict.fromkeys(applications)))}" if applications else ""
+    return f"{text.rstrip('.')}. Waiting for {counted(len(draining), 'container')}{whose}"

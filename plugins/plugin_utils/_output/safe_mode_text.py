@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ...module_utils._safe_mode.threshold import NODES
+from .lines import counted
+
 _OUTLOOK = {
     True: "not yet",
     None: "not yet, and the size of some node is unknown",
@@ -24,9 +27,17 @@ def described(status: Mapping[str, Any]) -> Iterator[str]:
     if status["parked"] is not None:
         yield f"parked jobs: {status['parked']}"
     for part in status["progress"] or ():
-        outlook = "met" if part["met"] else _OUTLOOK[part["reachable"]]
-        yield f"{part['what']}: {part['present']} of {part['needed']}, {outlook}"
-    if status["missing_nodes"]:
-        yield f"not running: {', '.join(status['missing_nodes'])}"
+        yield _progress(part)
+    if missing := status["missing_nodes"]:
+        yield f"{', '.join(missing)} {'are' if missing[1:] else 'is'} not registered with the ResourceManager as running"
     for loan in status["loans"]:
         yield f"lent to {loan['node']}: {', '.join(f'{name}={amount}' for name, amount in loan['lent'].items())}"
+
+
+def _progress(part: Mapping[str, Any]) -> str:
+    what, present = part["what"], part["present"]
+    if part["needed"] == 0:
+        registered = f"{counted(present, 'node')} {'has' if present == 1 else 'have'} registered"
+        have = registered if what == NODES else f"the running nodes have {present} {what}"
+        return f"{have}; no threshold is set for {what}"
+    return f"{what}: {present} of {part['needed']}, {'met' if part['met'] else _OUTLOOK[part['reachable']]}"

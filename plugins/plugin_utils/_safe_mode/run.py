@@ -17,8 +17,9 @@ from .._ansible.play import Play
 from .._ledger.changes import NodeReport
 from .._ledger.node_report import REPORT_SPEC, read_report
 from .._observe.channel import Channel
+from .._output.acts import will_do
 from .._output.artifact import published
-from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
+from .._output.lines import END_OF_CHECK, ERROR, WARNING, grouped, messages, next_step, paragraph
 from .._output.results import Failure, HostError, Refusal, Result
 from .._output.safe_mode_text import described
 from .._transaction.host_plan import retry_when_overtaken
@@ -37,6 +38,13 @@ SAFE_MODE_SPEC: Spec = {
     "safe_mode_threshold": {"type": "raw"},
     "safe_mode_timeout": {"type": "int"},
     "safe_mode_startup_wait": {"type": "int", "default": 60},
+}
+_ACTS = {
+    "enter": ("enter", "safe mode, in which new jobs are parked"),
+    "restart": ("restart", "the ResourceManager in safe mode"),
+    "leave": ("leave", "safe mode, so that parked jobs start"),
+    "arm": ("arm", "safe mode for each start of the ResourceManager"),
+    "disarm": ("disarm", "safe mode"),
 }
 
 
@@ -86,8 +94,10 @@ def run_on_cluster(play: Play, options: Options) -> Result:
     for worker in dict.fromkeys(each for name in reached for each in plans[name]["unknown_workers"]):
         with suppress(HostError):
             reports[worker] = play.run_on(worker, REPORT_SPEC, read_report)
-    results = []
-    for name in sorted(reached, key=lambda name: _is_active(plans[name])):
+    order, results = sorted(reached, key=lambda name: _is_active(plans[name])), []
+    acts = {name: will_do([_ACTS[verb]], is_check_mode=play.is_check_mode) for name in order if plans[name]["changed"]}
+    show(grouped(acts.items(), ""))
+    for name in order:
         results.append(_run_on(play, name, Findings(plans[name], reports), plan_only=False))
         show(grouped([(name, text) for text in messages(results[-1])], WARNING))
         if results[-1].get("failed") and verb not in ("get", "leave"):
@@ -116,6 +126,10 @@ def _outcome(play: Play, verb: str, results: list[Result], left_out: Mapping[str
         failures += [Failure(reason, name) for name, reason in left_out.items()]
     for failure in failures:
         show(paragraph(f"{failure.host}: {failure.message}", ERROR))
+    if play.is_check_mode and any(result["changed"] for result in results):
+        show([END_OF_CHECK])
+    elif any(result.get("safe_mode", {}).get("on") for result in results):
+        show([next_step("To leave safe mode now", play.command("safe_mode", safe_mode="leave"))])
     return play.conclude(failures, artifact) | {
         "changed": any(result["changed"] for result in results),
         "diff": [diff for result in results for diff in result.get("diff", ()) if play.shows_diff],

@@ -1,8 +1,9 @@
-"""What `--diff` shows: the changed lines alone, without passwords."""
+"""What `--diff` shows: the changed lines alone, without passwords and without our own scripts."""
 
 from __future__ import annotations
 
 import difflib
+import posixpath
 import re
 from collections.abc import Iterable
 from xml.sax.saxutils import escape
@@ -23,6 +24,9 @@ def diffs(changes: Iterable[FileChange], configs: Iterable[Configuration]) -> li
 
 
 def _diff(change: FileChange, secrets: set[str]) -> str:
+    old, new = [change.path if content is not None else "/dev/null" for content in (change.before, change.after)]
+    if change.mode and posixpath.basename(posixpath.dirname(change.path)) == "bin":
+        return f"--- {old}\n+++ {new}\n@@ a script of gpufleet.yarn, which is not shown @@\n"
     is_xml = change.path.endswith(".xml")
 
     def lines(content: bytes | None) -> list[str]:
@@ -38,7 +42,6 @@ def _diff(change: FileChange, secrets: set[str]) -> str:
         line = Redactor().value("", line.replace("\r", "^M").expandtabs())
         return "".join(character if character.isprintable() else "?" for character in line) + "\n"
 
-    old, new = [change.path if content is not None else "/dev/null" for content in (change.before, change.after)]
     # No lines of context: they could be anything.
     return "".join(
         map(shown, difflib.unified_diff(lines(change.before), lines(change.after), old, new, n=0, lineterm=""))
