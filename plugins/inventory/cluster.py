@@ -170,7 +170,10 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
 
     def _read_members(self) -> dict[str, Any]:
         def option(name: str) -> Any:
-            """A credential's empty field is an empty variable, which Ansible makes the path of this directory."""
+            """Read one option of the source.
+
+            A credential's empty field is an empty variable, which Ansible makes the path of this directory.
+            """
             is_blank = os.environ.get(f"GPUFLEET_{name.upper()}") == "" and name not in self._given
             return None if is_blank else self.get_option(name)
 
@@ -209,7 +212,7 @@ class InventoryModule(BaseInventoryPlugin, Constructable, Cacheable):
         return sweep({name: self._settings(name, directory) for name in names}, options)
 
     def _settings(self, name: str, directory: str) -> dict[str, Any]:
-        """In the order of precedence that a play will have."""
+        """Merge a host's variables, in the order of precedence that a play will have."""
         host = self.inventory.get_host(name)
         # Not strictly: an expression may need the sweep's own result.
         self._add_composed(name, host.get_vars(), strict=False)

@@ -142,7 +142,7 @@ class OptionError(ValueError):
 
 
 def check_values(options: dict[str, Any]) -> None:
-    """The checks that an argument spec cannot express."""
+    """Make the checks that an argument spec cannot express."""
     for name, minimum in _MINIMUM.items():
         if options.get(name) is not None and options[name] < minimum:
             raise OptionError(f"gpufleet_{name} must be at least {minimum}, not {options[name]}")

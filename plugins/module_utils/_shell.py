@@ -151,7 +151,7 @@ Sections = Dict[str, Section]
 
 
 def command(*words: object) -> str:
-    """One line of shell in which every word stays text."""
+    """Build one line of shell in which every word stays text."""
     return " ".join(shlex.quote(str(word)) for word in words) + "\n"
 
 
@@ -162,7 +162,7 @@ def script(host_root: str, *parts: str) -> str:
 
 
 def read_sections(output: bytes) -> Sections:
-    """The sections in a probe's output. Anything around them, such as a login banner, is dropped."""
+    """Read the sections in a probe's output. Anything around them, such as a login banner, is dropped."""
     opening = re.search(rb"\ngpufleet-mark ([0-9a-f-]{36})\n", output)
     if opening is None:
         raise ProbeError("the shell did not start the probe")
@@ -191,6 +191,6 @@ def text_of(sections: Sections, name: str) -> str:
 
 
 def excerpt(text: str, limit: int = 200) -> str:
-    """A host's text as one short line of printable characters, for a message."""
+    """Turn a host's text into one short line of printable characters, for a message."""
     line = "".join(c if c.isprintable() else "?" for c in " ".join(text[: limit * 20].split()))
     return line if len(line) <= limit else line[: limit - 3] + "..."

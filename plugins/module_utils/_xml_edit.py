@@ -101,7 +101,7 @@ class XmlFile:
         self._line_end: str = line_ends[-1]
 
     def with_text(self, element: Element, text: str) -> XmlFile:
-        """Replaces all that the element holds, but for comments."""
+        """Replace all that the element holds, but for comments, with this text."""
         if element.is_self_closed:
             return self._splice((element.end - 2, element.end, f">{self._escaped(text)}</{element.tag}>"))
         inside = [span for span in self._comments if element.start < span[0] < element.end]
@@ -119,7 +119,7 @@ class XmlFile:
         return self._splice((at, at, self._attributes({name: value})))
 
     def with_child(self, parent: Element, markup: Markup, *, first: bool = False) -> XmlFile:
-        """Adds it before the parent's end tag, or else before its first child."""
+        """Add a child before the parent's end tag, or else before its first child."""
         if parent.content_start == parent.content_end:
             opened = self._opened(parent)
             return opened.with_child(opened.elements[self.elements.index(parent)], markup)
@@ -142,7 +142,7 @@ class XmlFile:
         return self._splice((element.start, element.end, between.join(self._lines(markup, "  "))))
 
     def without(self, element: Element) -> XmlFile:
-        """Takes its lines too, where it has them to itself."""
+        """Remove an element, and its lines too where it has them to itself."""
         if element is self.root:
             return self.replacing(element, Markup("configuration"))
         start, end, margin = element.start, element.end, self._margin(element.start)
@@ -155,7 +155,7 @@ class XmlFile:
         return self._splice((start, end, ""))
 
     def wrapped(self) -> XmlFile:
-        """With a new root around the old, for a root that cannot hold properties."""
+        """Put a new root around the old, for a root that cannot hold properties."""
         start, end = self.root.start, self.root.end
         return self._splice(
             (start, start, f"<configuration>{self._line_end}"), (end, end, f"{self._line_end}</configuration>")
@@ -175,7 +175,7 @@ class XmlFile:
         return file.with_child(file.root, replace(markup, comment=note))
 
     def without_include(self, href: str) -> XmlFile:
-        """Undoes `with_include`, byte for byte."""
+        """Undo `with_include`, byte for byte."""
         element = self.find_include(href)
         if element is None:
             return self
@@ -200,14 +200,14 @@ class XmlFile:
         return self._splice((element.content_start, element.content_start, gap))
 
     def _margin(self, at: int) -> str | None:
-        """The blanks from the start of the line; None if anything else stands there."""
+        """Give the blanks from the start of the line; None if anything else stands there."""
         start = at
         while start and self._text[start - 1] in " \t":
             start -= 1
         return self._text[start:at] if start == 0 or self._text[start - 1] in "\r\n" else None
 
     def _indentation(self, parent: Element) -> tuple[str, str]:
-        """That of a new child, and of each level within it, after the last child that starts a line."""
+        """Give the indentation of a new child, and of each level within it, after the last child that starts a line."""
         outer = self._margin(parent.start) or ""
         for child in reversed(parent.children):
             indent = self._margin(child.start)
@@ -237,7 +237,7 @@ class XmlFile:
         return character if survives and not _NEVER_LITERAL.match(character) else f"&#{ord(character)};"
 
     def _splice(self, *edits: tuple[int, int, str]) -> XmlFile:
-        """The edits come in order. The rest is copied as bytes, since decoding can lose some."""
+        """Apply edits, which come in order. The rest is copied as bytes, since decoding can lose some."""
         offset, byte = 0, mark_length(self.content, self._encoding)
         parts = [self.content[:byte]]
         for start, end, text in edits:
@@ -247,12 +247,12 @@ class XmlFile:
         return XmlFile(b"".join([*parts, self.content[byte:]]))
 
     def _byte_after(self, known_offset: int, known_byte: int, offset: int) -> int:
-        """Where a character starts, measured from an earlier one if the text between them encodes as it was saved."""
+        """Find a character's byte, measured from an earlier one if the text between them encodes as it was saved."""
         between = self._text[known_offset:offset].encode(self._encoding, "replace")
         return known_byte + len(between) if self.content.startswith(between, known_byte) else self._byte(offset)
 
     def _byte(self, offset: int) -> int:
-        """Where a character starts. Every edit borders on ASCII markup, whose size is certain, so measure from that."""
+        """Find a character's byte. Every edit borders on ASCII markup, whose size is certain, so measure from that."""
         if offset == len(self._text):
             return len(self.content)
         wanted = offset + 1 if self._text[offset].isascii() else offset
@@ -269,7 +269,7 @@ class XmlFile:
 
 
 def _scan(text: str) -> tuple[list[Element], list[tuple[int, int]]]:
-    """The elements and the spans of the comments."""
+    """Give the elements and the spans of the comments."""
     data = _as_xml_1_0(text).encode("utf-8")
     parser = expat.ParserCreate("utf-8")
     elements: list[Element] = []
@@ -321,7 +321,7 @@ def _scan(text: str) -> tuple[list[Element], list[tuple[int, int]]]:
 
 
 def _as_xml_1_0(text: str) -> str:
-    """Masks what only XML 1.1 allows, moving no character."""
+    """Mask what only XML 1.1 allows, moving no character."""
     if not _XML_1_1.match(text):
         return text
     text = re.sub("[\x85\u2028]", "\n", text)

@@ -49,13 +49,13 @@ def encoding_of(data: bytes) -> str:
 
 
 def mark_length(data: bytes, encoding: str) -> int:
-    """The size of the byte order mark. UTF-8's is passed over whatever the file declares."""
+    """Give the size of the byte order mark. UTF-8's is passed over whatever the file declares."""
     marks = (codecs.BOM_UTF8, "\ufeff".encode(encoding, "ignore"))
     return next((len(mark) for mark in marks if data.startswith(mark)), 0)
 
 
 def decode(data: bytes) -> str:
-    """The text, without a byte order mark."""
+    """Give the text, without a byte order mark."""
     encoding = encoding_of(data)
     data = data[mark_length(data, encoding) :]
     try:

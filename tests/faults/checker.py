@@ -8,21 +8,21 @@ from contextlib import suppress
 from tests.lab.operating import total
 from tests.lab.yarn import wait_for
 
-from .stage import APPLICATION_LIMIT, BUDGET, BUSY, COMMENT, EXCLUSIONS, GPUS, IDLE, OVERRIDE, commented_files
+from .cluster import APPLICATION_LIMIT, BUDGET, BUSY, COMMENT, EXCLUSIONS, GPUS, IDLE, OVERRIDE, commented_files
+from .monitor import marks_of
 from .stories import MARKER
-from .witness import marks_of
 
 _LEFTOVERS = ("ledger.lease", "restarting-*.json", "*.new", "*.gpufleet-new")
 
 
-def violations(stage, patience=20, budget=BUDGET):
+def violations(cluster, patience=20, budget=BUDGET):
     """A daemon may take `patience` seconds to show what it was told."""
     with suppress(TimeoutError):
-        wait_for(lambda: not present_violations(stage), "the goal", patience)
-    complaints, most_out = stage.witness.testify()
+        wait_for(lambda: not present_violations(cluster), "the goal", patience)
+    complaints, most_out = cluster.monitor.take_findings()
     if most_out > budget:
         complaints.append(f"{most_out} working GPUs were out, over the budget of {budget}")
-    return [*complaints, *present_violations(stage)]
+    return [*complaints, *present_violations(cluster)]
 
 
 def is_changing(host):
@@ -35,65 +35,65 @@ def is_changing(host):
     return False
 
 
-def present_violations(stage):
-    if stage.active_rm() is None:
+def present_violations(cluster):
+    if cluster.active_rm() is None:
         return ["no ResourceManager is active"]
     checks = (_daemons, _jobs, _fences, _drains, _safe_mode, _configuration, _settings, _files, _leftovers)
-    return [text for check in checks for text in check(stage)]
+    return [text for check in checks for text in check(cluster)]
 
 
-def _serving(stage):
-    return [host for host in stage.nodemanagers if host.name not in stage.goal.drained]
+def _serving(cluster):
+    return [host for host in cluster.nodemanagers if host.name not in cluster.goal.drained]
 
 
-def _daemons(stage):
-    for host in [*stage.resourcemanagers, *_serving(stage)]:
+def _daemons(cluster):
+    for host in [*cluster.resourcemanagers, *_serving(cluster)]:
         if host.pid is None:
             yield f"{host.name}: its daemon is stopped"
 
 
-def _jobs(stage):
-    for job in (stage.long_job, stage.flow):
+def _jobs(cluster):
+    for job in (cluster.long_job, cluster.flow):
         if job.state() != "RUNNING":
             yield f"{job.id} is {job.state()}: {job.report().get('diagnostics')}"
 
 
-def _fences(stage):
-    fenced = stage.goal.fenced | stage.standing_fences
-    for host in stage.nodemanagers:
+def _fences(cluster):
+    fenced = cluster.goal.fenced | cluster.standing_fences
+    for host in cluster.nodemanagers:
         wanted = {host.gpus[index].uuid for index in fenced} if host.name == BUSY else set()
         records = {host.name: marks_of(host)} | {
             path: ledger.get("nodes", {}).get(host.address, {}).get("marks", {})
-            for path, ledger in stage.ledgers().items()
+            for path, ledger in cluster.ledgers().items()
         }
         for place, marks in records.items():
             if set(marks.get("fences", ())) != wanted or marks.get("waiting"):
                 yield f"{host.name}: {place} has the marks {marks}, not the fences {wanted}"
         node = host.at_rm()
         # The loan is part of safe mode.
-        if node and node.state == "RUNNING" and node.gpus != GPUS - len(wanted) and not stage.goal.in_safe_mode:
+        if node and node.state == "RUNNING" and node.gpus != GPUS - len(wanted) and not cluster.goal.in_safe_mode:
             yield f"{host.name}: the ResourceManager counts {node.gpus} GPUs, not {GPUS - len(wanted)}"
 
 
-def _drains(stage):
-    for host in stage.nodemanagers:
-        is_wanted, node = host.name in stage.goal.drained, host.at_rm()
+def _drains(cluster):
+    for host in cluster.nodemanagers:
+        is_wanted, node = host.name in cluster.goal.drained, host.at_rm()
         if not (node and node.state.startswith("DECOMMISSION" if is_wanted else "RUNNING")):
             yield f"{host.name}: it is {node and node.state}"
-        for rm in stage.resourcemanagers:
+        for rm in cluster.resourcemanagers:
             if (host.address in rm.exclude_file.read_text().split()) != is_wanted:
                 yield f"{rm.name}: its exclude file is wrong about {host.name}"
-        for path, ledger in stage.ledgers().items():
+        for path, ledger in cluster.ledgers().items():
             if ("drain" in (entry := ledger.get("nodes", {}).get(host.address, {}))) != is_wanted:
                 yield f"{host.name}: {path} has the drain {entry.get('drain')}"
 
 
-def _safe_mode(stage):
-    goal = stage.goal
-    scheduler = (stage.get("scheduler") or {}).get("scheduler", {}).get("schedulerInfo", {})
+def _safe_mode(cluster):
+    goal = cluster.goal
+    scheduler = (cluster.get("scheduler") or {}).get("scheduler", {}).get("schedulerInfo", {})
     if (limit := scheduler.get("maxParallelApps")) != (0 if goal.in_safe_mode else APPLICATION_LIMIT):
         yield f"the root queue may run {limit} applications"
-    for rm in stage.resourcemanagers:
+    for rm in cluster.resourcemanagers:
         if ('gpufleet="safe-mode"' in (rm.conf_dir / "capacity-scheduler.xml").read_text()) != goal.in_safe_mode:
             yield f"{rm.name}: its scheduler's file is wrong about the hold"
         if bool(episode := _record(rm, "safe-mode-state.json").get("episode")) != goal.in_safe_mode:
@@ -109,37 +109,37 @@ def _record(host, name):
     return {}
 
 
-def _configuration(stage):
-    for host in stage.hosts.values():
-        if (MARKER in (host.conf_dir / "yarn-site.xml").read_text()) != (host.name in stage.goal.marked):
+def _configuration(cluster):
+    for host in cluster.hosts.values():
+        if (MARKER in (host.conf_dir / "yarn-site.xml").read_text()) != (host.name in cluster.goal.marked):
             yield f"{host.name}: its yarn-site.xml is wrong about {MARKER}"
         if _record(host, "node.json").get("pending_restart"):
             yield f"{host.name}: a restart is pending"
-    if (installed := stage.goal.installed) is not None:
+    if (installed := cluster.goal.installed) is not None:
         for path in (
             "var/lib/gpufleet/bin/boot",
             "var/lib/gpufleet/bin/health",
             "etc/systemd/system/gpufleet-boot.service",
         ):
-            if (stage.hosts[IDLE].root / path).exists() != installed:
+            if (cluster.hosts[IDLE].root / path).exists() != installed:
                 yield f"{IDLE}: {path} is {'missing' if installed else 'left'}"
 
 
-def _settings(stage):
-    for host in [] if stage.goal.in_safe_mode else _serving(stage):
-        if (node := host.at_rm()) and node.state == "RUNNING" and (size := total(stage, host)[:2]) != OVERRIDE:
+def _settings(cluster):
+    for host in [] if cluster.goal.in_safe_mode else _serving(cluster):
+        if (node := host.at_rm()) and node.state == "RUNNING" and (size := total(cluster, host)[:2]) != OVERRIDE:
             yield f"{host.name}: its size is {size}, not the operator's {OVERRIDE}"
-    for rm in stage.resourcemanagers:
+    for rm in cluster.resourcemanagers:
         text = rm.exclude_file.read_text()
-        if not text.startswith(EXCLUSIONS) or (text != EXCLUSIONS and not stage.goal.drained):
+        if not text.startswith(EXCLUSIONS) or (text != EXCLUSIONS and not cluster.goal.drained):
             yield f"{rm.name}: the operator's exclusions became {text!r}"
-    for path in (path for host in stage.hosts.values() for path in commented_files(host)):
+    for path in (path for host in cluster.hosts.values() for path in commented_files(host)):
         if COMMENT not in path.read_text():
             yield f"{path} has lost the operator's comment"
 
 
-def _files(stage):
-    for host in stage.hosts.values():
+def _files(cluster):
+    for host in cluster.hosts.values():
         for path in [*host.conf_dir.glob("*.xml"), *host.state_dir.glob("*.json")]:
             try:
                 (json.loads if path.suffix == ".json" else ET.fromstring)(path.read_bytes())
@@ -149,14 +149,14 @@ def _files(stage):
                 yield f"{path} does not parse"
 
 
-def _leftovers(stage):
-    for host in stage.hosts.values():
+def _leftovers(cluster):
+    for host in cluster.hosts.values():
         if is_changing(host):
             yield f"{host.name}: its lock is held"
-        for disk in stage.disks(host.name):
+        for disk in cluster.disks(host.name):
             paths = (path for pattern in _LEFTOVERS for path in disk.rglob(pattern))
             yield from (f"{path} is left" for path in paths if not _is_ended_lease(path))
-    if claims := stage.claims() - stage.dead_runs:
+    if claims := cluster.claims() - cluster.dead_runs:
         yield f"the claims of {sorted(claims)} are left"
 
 

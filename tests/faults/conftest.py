@@ -2,20 +2,20 @@ from contextlib import ExitStack
 
 import pytest
 
-from .stage import staged
+from .cluster import busy_cluster
 
 
-class Stages:
-    """A stage takes a minute to set up, so tests share one for as long as they pass and want the same."""
+class Clusters:
+    """A cluster takes a minute to set up, so tests share one for as long as they pass and want the same."""
 
     def __init__(self):
-        self._stack, self._shape, self._stage = ExitStack(), None, None
+        self._stack, self._shape, self._cluster = ExitStack(), None, None
 
     def get(self, **shape):
         if shape != self._shape:
             self.close()
-            self._stage, self._shape = self._stack.enter_context(staged(**shape)), shape
-        return self._stage
+            self._cluster, self._shape = self._stack.enter_context(busy_cluster(**shape)), shape
+        return self._cluster
 
     def close(self):
         self._shape = None
@@ -23,15 +23,15 @@ class Stages:
 
 
 @pytest.fixture(scope="module")
-def _stages():
-    stages = Stages()
-    yield stages
-    stages.close()
+def _clusters():
+    clusters = Clusters()
+    yield clusters
+    clusters.close()
 
 
 @pytest.fixture
-def stage_of(_stages, request):
+def cluster_of(_clusters, request):
     failures = request.session.testsfailed
-    yield _stages.get
+    yield _clusters.get
     if request.session.testsfailed > failures:
-        _stages.close()
+        _clusters.close()

@@ -8,19 +8,19 @@ from .recovery import await_orphans, begin, check, outlast_leases, run_again
 from .tripwire import Tripwire
 
 
-def interrupt(stage, act, number, blow):
+def interrupt(cluster, act, number, blow):
     """The run's steps and its output. With fewer steps than `number` it was a clean run, and must have succeeded."""
-    begin(stage, act)
-    with Tripwire(stage).laid() as tripwire:
+    begin(cluster, act)
+    with Tripwire(cluster).laid() as tripwire:
         tripwire.after_step(number, blow)
-        tripwire.process = act.start(stage)
+        tripwire.process = act.start(cluster)
         output = finish(tripwire.process)
         await_orphans(tripwire)
     assert tripwire.process.returncode == 0 or len(tripwire.steps) >= number, output
     return tripwire.steps, output
 
 
-def survive_each_step(stage, story, blows, first_step):
+def survive_each_step(cluster, story, blows, first_step):
     """The blows take turns, until neither act has a further step. It gives how many steps each act had."""
     number = first_step - 1
     counts = dict.fromkeys((act.name for act in story), number)
@@ -28,12 +28,12 @@ def survive_each_step(stage, story, blows, first_step):
         number += 1
         for turn, act in enumerate(story):
             began, blow = time.monotonic(), blows[(number + turn) % len(blows)]
-            steps, *outputs = interrupt(stage, act, number, blow)
+            steps, *outputs = interrupt(cluster, act, number, blow)
             if len(steps) >= number:
                 counts[act.name] = number
-                outlast_leases(stage)
-                outputs.append(run_again(stage, act))
-            check(stage, *outputs)
+                outlast_leases(cluster)
+                outputs.append(run_again(cluster, act))
+            check(cluster, *outputs)
             told = f"{blow.__name__} after step {number}, {steps[number - 1]}" if len(steps) >= number else "clean"
             print(f"{act.name}: {told} ({time.monotonic() - began:.0f} s)", flush=True)
     return counts

@@ -8,7 +8,7 @@ from random import Random
 from tests.lab.operating import finish
 
 from .checker import present_violations
-from .mishaps import MISHAPS, Rival
+from .faults import FAULTS, Rival
 from .recovery import begin, check, outlast_leases, run_again
 from .stories import STORIES
 from .tripwire import LAUNCH, Tripwire, cut_ssh, kill_controller
@@ -17,56 +17,56 @@ from .tripwire import LAUNCH, Tripwire, cut_ssh, kill_controller
 _LATEST_SECONDS = 6
 
 
-def survive_seed(stage, seed):
+def survive_seed(cluster, seed):
     random, story = Random(seed), list(STORIES.values())[seed % len(STORIES)]
     for turn, act in enumerate(story):
         began = time.monotonic()
-        suitable = [kind for kind in MISHAPS if kind.suits(act)]
+        suitable = [kind for kind in FAULTS if kind.suits(act)]
         # In turn, so that every few seeds have each kind.
         kinds = {suitable[(2 * seed + turn) % len(suitable)], *random.sample(suitable, random.choice([0, 1]))}
         # A rival would have to sit out the dead run's lease.
         blow = None if Rival in kinds else random.choice([None, None, kill_controller, cut_ssh])
-        begin(stage, act)
-        survive(stage, act, [kind(stage, act, random) for kind in MISHAPS if kind in kinds], blow, random)
+        begin(cluster, act)
+        survive(cluster, act, [kind(cluster, act, random) for kind in FAULTS if kind in kinds], blow, random)
         print(f"seed {seed}: {act.name} is whole ({time.monotonic() - began:.0f} s)", flush=True)
 
 
-def survive(stage, act, mishaps, blow, random):
-    with Tripwire(stage).laid() as tripwire, ThreadPoolExecutor() as pool:
+def survive(cluster, act, faults, blow, random):
+    with Tripwire(cluster).laid() as tripwire, ThreadPoolExecutor() as pool:
         strikes = {}
 
-        def set_off(mishap, delay, *_):
-            strikes[mishap] = pool.submit(lambda: (time.sleep(delay), mishap.strike()))
+        def set_off(fault, delay, *_):
+            strikes[fault] = pool.submit(lambda: (time.sleep(delay), fault.strike()))
 
-        for mishap in mishaps:
+        for fault in faults:
             step, delay = _moment(act, random)
-            print(f"{act.name}: {mishap.name}, {delay:.1f} s after step {step}", flush=True)
+            print(f"{act.name}: {fault.name}, {delay:.1f} s after step {step}", flush=True)
             if step == 0:
-                set_off(mishap, 0)
+                set_off(fault, 0)
             else:
-                tripwire.after_step(step, partial(set_off, mishap, delay))
+                tripwire.after_step(step, partial(set_off, fault, delay))
         if blow:
             tripwire.after_step(step := random.randint(1, _fewest_steps(act)), blow)
             print(f"{act.name}: {blow.__name__} after step {step}", flush=True)
-        tripwire.process = act.start(stage)
+        tripwire.process = act.start(cluster)
         outputs = [finish(tripwire.process)]
         # A run that an earlier fault has ended leaves the later one to meet its remains.
-        for mishap in mishaps:
-            if mishap not in strikes:
-                set_off(mishap, 0)
-            strikes[mishap].result()
+        for fault in faults:
+            if fault not in strikes:
+                set_off(fault, 0)
+            strikes[fault].result()
 
     print(f"{act.name}: exit status {tripwire.process.returncode} after {len(tripwire.steps)} steps", flush=True)
-    if Rival not in map(type, mishaps):
-        outlast_leases(stage)
-    for mishap in mishaps:
-        mishap.mend(outputs[0])
-    _override_again(stage)
-    if tripwire.process.returncode or present_violations(stage):
-        stage.age_heals_failures()
-        outputs.append(run_again(stage, act))
-        _override_again(stage)
-    check(stage, *outputs)
+    if Rival not in map(type, faults):
+        outlast_leases(cluster)
+    for fault in faults:
+        fault.mend(outputs[0])
+    _override_again(cluster)
+    if tripwire.process.returncode or present_violations(cluster):
+        cluster.age_heals_failures()
+        outputs.append(run_again(cluster, act))
+        _override_again(cluster)
+    check(cluster, *outputs)
 
 
 def _fewest_steps(act):
@@ -79,8 +79,8 @@ def _moment(act, random):
     return random.choice([(0, 0), (random.randint(1, _fewest_steps(act)), 0), *[(LAUNCH, delay)] * 3])
 
 
-def _override_again(stage):
-    for host in list(stage.crashed):
-        if host.pid and host.at_rm().state == "RUNNING" and not (stage.goal.in_safe_mode or stage.goal.drained):
-            stage.override(host)
-            stage.crashed.remove(host)
+def _override_again(cluster):
+    for host in list(cluster.crashed):
+        if host.pid and host.at_rm().state == "RUNNING" and not (cluster.goal.in_safe_mode or cluster.goal.drained):
+            cluster.override(host)
+            cluster.crashed.remove(host)

@@ -6,14 +6,14 @@ from tests.lab.yarn import processes, wait_for
 from .checker import is_changing, violations
 
 
-def begin(stage, act):
-    act.set_scene(stage)
-    stage.age_claims()
-    stage.expired_runs = stage.claims() if act.uses_ledger else set()
+def begin(cluster, act):
+    act.prepare(cluster)
+    cluster.age_claims()
+    cluster.expired_runs = cluster.claims() if act.uses_ledger else set()
 
 
-def await_transactions(stage):
-    wait_for(lambda: not any(map(is_changing, stage.hosts.values())), "the transactions to end", 400)
+def await_transactions(cluster):
+    wait_for(lambda: not any(map(is_changing, cluster.hosts.values())), "the transactions to end", 400)
 
 
 def await_orphans(tripwire):
@@ -21,23 +21,23 @@ def await_orphans(tripwire):
     wait_for(lambda: not any(map(processes.is_alive, tripwire.orphans)), "the worker processes to end")
 
 
-def outlast_leases(stage):
+def outlast_leases(cluster):
     """Spares the next run its wait of 90 s, in which a transaction on a ResourceManager's host would have ended."""
-    if any((rm.state_dir / "ledger.lease").exists() for rm in stage.resourcemanagers):
-        await_transactions(stage)
-        stage.age_leases()
+    if any((rm.state_dir / "ledger.lease").exists() for rm in cluster.resourcemanagers):
+        await_transactions(cluster)
+        cluster.age_leases()
 
 
-def run_again(stage, act):
+def run_again(cluster, act):
     """At once, though the last run's transaction may go on, and its claim still counts."""
-    stage.dead_runs = stage.claims() - stage.expired_runs
-    process = act.start(stage)
+    cluster.dead_runs = cluster.claims() - cluster.expired_runs
+    process = act.start(cluster)
     output = finish(process)
     assert process.returncode == 0, f"the next run failed: {output}"
     return output
 
 
-def check(stage, *outputs):
-    stage.dead_runs -= stage.expired_runs
-    found = violations(stage)
+def check(cluster, *outputs):
+    cluster.dead_runs -= cluster.expired_runs
+    found = violations(cluster)
     assert not found, "\n\n".join(["\n".join(found), *outputs])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tests.lab.gpus import ECC_FAULT
 from tests.lab.operating import start_playing
 
-from .stage import BUDGET, BUSY, GPU_TO_BREAK, GPU_TO_FENCE, IDLE, Goal
+from .cluster import BUDGET, BUSY, GPU_TO_BREAK, GPU_TO_FENCE, IDLE, Goal
 
 MARKER = "site.marker"
 
@@ -30,15 +30,15 @@ class Act:
     def uses_ledger(self):
         return self.playbook not in ("configure", "safe_mode")
 
-    def set_scene(self, stage):
-        busy = stage.hosts[BUSY]
-        stage.goal = self.goal
+    def prepare(self, cluster):
+        busy = cluster.hosts[BUSY]
+        cluster.goal = self.goal
         if busy.gpus[GPU_TO_BREAK].values != self.readings:
             busy.gpus[GPU_TO_BREAK].values = self.readings
             busy.apply()
 
-    def start(self, stage):
-        return start_playing(stage, self.playbook, "--limit", self.limit, max_unavailable=BUDGET, **self.variables)
+    def start(self, cluster):
+        return start_playing(cluster, self.playbook, "--limit", self.limit, max_unavailable=BUDGET, **self.variables)
 
 
 def _fenced(index):

@@ -15,27 +15,27 @@ pytestmark = [pytest.mark.lab, pytest.mark.faults]
 # Either half strikes at every step, and together they strike each with both blows.
 @pytest.mark.parametrize("name", STORIES)
 @pytest.mark.parametrize("blows", [(kill_controller, cut_ssh), (cut_ssh, kill_controller)], ids=["half1", "half2"])
-def test_the_next_run_finishes_it(stage_of, name, blows):
-    stage = stage_of(workers=2)
+def test_the_next_run_finishes_it(cluster_of, name, blows):
+    cluster = cluster_of(workers=2)
 
-    counts = survive_each_step(stage, STORIES[name], blows, int(os.environ.get("GPUFLEET_FIRST_STEP", "1")))
+    counts = survive_each_step(cluster, STORIES[name], blows, int(os.environ.get("GPUFLEET_FIRST_STEP", "1")))
 
     print(f"steps: {counts}")
     # A transaction alone has two: its launch, and the fetching of its outcome.
     assert min(counts.values()) >= 2
 
 
-def test_the_next_run_finishes_it_when_only_ansible_playbook_is_killed(stage_of):
-    counts = survive_each_step(stage_of(workers=2), STORIES["fence"], [kill_playbook_alone], 1)
+def test_the_next_run_finishes_it_when_only_ansible_playbook_is_killed(cluster_of):
+    counts = survive_each_step(cluster_of(workers=2), STORIES["fence"], [kill_playbook_alone], 1)
 
     assert min(counts.values()) >= 2
 
 
-def test_the_next_run_waits_for_a_dead_runs_lease_to_end(stage_of):
-    stage, (fence, restore) = stage_of(workers=2), STORIES["fence"]
-    interrupt(stage, fence, 2, kill_controller)
-    assert (stage.hosts["rm1"].state_dir / "ledger.lease").exists()
+def test_the_next_run_waits_for_a_dead_runs_lease_to_end(cluster_of):
+    cluster, (fence, restore) = cluster_of(workers=2), STORIES["fence"]
+    interrupt(cluster, fence, 2, kill_controller)
+    assert (cluster.hosts["rm1"].state_dir / "ledger.lease").exists()
 
     # It undoes the dead run, where the other tests finish it.
-    restore.set_scene(stage)
-    check(stage, run_again(stage, restore))
+    restore.prepare(cluster)
+    check(cluster, run_again(cluster, restore))

@@ -8,7 +8,7 @@ pytestmark = [pytest.mark.lab, pytest.mark.faults]
 
 
 @pytest.mark.parametrize("seed", range(25), ids="seed{:02}".format)
-def test_nothing_is_lost(stage_of, seed):
-    stage = stage_of(workers=2, resourcemanagers=2)
+def test_nothing_is_lost(cluster_of, seed):
+    cluster = cluster_of(workers=2, resourcemanagers=2)
 
-    survive_seed(stage, seed)
+    survive_seed(cluster, seed)

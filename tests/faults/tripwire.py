@@ -17,8 +17,8 @@ _NOT_A_STEP = re.compile(r"/ballast$|/health/|/nm-recovery/|/gpufleet/yarn\.log|
 
 
 class Tripwire:
-    def __init__(self, stage):
-        self._stage = stage
+    def __init__(self, cluster):
+        self._cluster = cluster
         self._strikes = []
         self._lock = threading.Lock()
         # For each command that changed something: its host, and the files.
@@ -32,7 +32,7 @@ class Tripwire:
 
     @contextmanager
     def laid(self):
-        server = self._stage.server
+        server = self._cluster.server
         plain, server.around_command = server.around_command, self._around
         try:
             yield self
@@ -57,7 +57,7 @@ class Tripwire:
 
     def _files(self, host):
         found = set()
-        for disk in self._stage.disks(host.name):
+        for disk in self._cluster.disks(host.name):
             for path in (os.path.join(directory, name) for directory, _, names in os.walk(disk) for name in names):
                 with suppress(FileNotFoundError):
                     if not _NOT_A_STEP.search(path) and not path.endswith("~"):

@@ -47,7 +47,7 @@ class Access:
     validate_certs: bool = True
 
     def login(self, *, is_required: bool) -> list[str]:
-        """The words to put before a command."""
+        """Give the words to put before a command."""
         words = []
         if self.uses_kerberos and self.krb5_conf:
             # Java does not look at the first, and hadoop-env.sh may overwrite HADOOP_OPTS.
@@ -59,7 +59,10 @@ class Access:
         return words
 
     def curl(self, program: tuple[str, ...] = ("curl",)) -> list[str]:
-        """A cluster with Kerberos may leave its web servers open, so a failed login does not stop the request."""
+        """Give the words that call curl with this access.
+
+        A cluster with Kerberos may leave its web servers open, so a failed login does not stop the request.
+        """
         return [
             *self.login(is_required=False),
             *(*program, "-q", "--silent", "--globoff", "--noproxy", "*", "--proto", "=http,https"),

@@ -39,7 +39,10 @@ class Reply:
 
     @property
     def is_refusal(self) -> bool:
-        """A server is there, and either it does not trust us or curl does not trust it."""
+        """Whether TLS or the login was refused.
+
+        A server is there, and either it does not trust us or curl does not trust it.
+        """
         return self.status in (401, 403) or (self.status == 0 and bool(_UNTRUSTED.match(self.body)))
 
     @property
@@ -112,14 +115,14 @@ def run_here(words: Sequence[str]) -> tuple[str, str]:
 
 
 def dig(document: Any, *path: str) -> Any:
-    """None wherever the reply has another shape."""
+    """Follow a path of keys into a reply. Give None wherever the reply has another shape."""
     for key in path:
         document = document.get(key) if isinstance(document, dict) else None
     return document
 
 
 def entries(document: Any, *path: str) -> list[dict[str, Any]]:
-    """Hadoop leaves out an empty list, or writes {} for it."""
+    """Give the list at a path of keys in a reply. Hadoop leaves out an empty list, or writes {} for it."""
     found = dig(document, *path)
     return [entry for entry in (found if isinstance(found, list) else [found]) if isinstance(entry, dict)]
 

@@ -88,7 +88,7 @@ def _node(entry: dict[str, Any]) -> ClusterNode:
 
 
 def read_scheduler(document: Any) -> tuple[str | None, list[Queue]]:
-    """The scheduler's name (capacity, fair or fifo), and its queues."""
+    """Read the scheduler's name (capacity, fair or fifo), and its queues."""
     info = dig(document, "scheduler", "schedulerInfo")
     kind = (text(info, "type") or "").replace("Scheduler", "") or None
     root = dig(info, "rootQueue") if kind == "fair" else info

@@ -63,7 +63,7 @@ class ClusterView:
 
 
 def base_url(address: str) -> str:
-    """From an address as people type or paste it."""
+    """Turn an address, as people type or paste it, into the URL of the web server."""
     scheme, _, rest = address.strip().rpartition("://")
     authority, slash, path = rest.partition("/")
     if scheme.lower() not in ("", "http", "https") or not authority or "@" in authority or " " in authority:

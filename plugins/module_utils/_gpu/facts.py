@@ -9,7 +9,7 @@ from .model import OK, Affinity, Gpu, HostHealth, JudgedGpu, Signal
 
 
 def label(gpu: Gpu) -> str:
-    """How messages name a GPU."""
+    """Name a GPU as messages do."""
     if gpu.index is None:
         return f"GPU {gpu.pci_bus_id or gpu.uuid or 'of unknown address'}"
     return f"GPU {gpu.index} ({gpu.pci_bus_id})" if gpu.pci_bus_id else f"GPU {gpu.index}"

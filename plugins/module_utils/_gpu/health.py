@@ -43,7 +43,7 @@ def judge(snapshot: GpuSnapshot, policy: Policy, live_containers: frozenset[str]
 def _known_only_to_log(
     snapshot: GpuSnapshot, log: KernelLog, xids: Mapping[str | None, list[Xid]], policy: Policy
 ) -> list[Gpu]:
-    """GPUs that failed in this boot and have since left the bus altogether."""
+    """Find the GPUs that failed in this boot and have since left the bus altogether."""
     present = {gpu.pci_bus_id for gpu in snapshot.gpus} | snapshot.set_aside
     failed = log.off_bus | log.off_bus_at_probe
     for address in xids.keys() - present:

@@ -21,7 +21,10 @@ _HUNG_FIX = (
 
 
 def _has_no_gpu(host: GpuSnapshot, context: Context) -> bool:
-    """On a CPU node that shares the GPU nodes' image, nvidia-smi fails as it does on a dead driver."""
+    """Say whether the host was never meant to have a GPU.
+
+    On a CPU node that shares the GPU nodes' image, nvidia-smi fails as it does on a dead driver.
+    """
     return not host.gpus and not context.policy.expected_gpus and host.pci is not None and host.pci.device_count > 0
 
 

@@ -31,7 +31,7 @@ def check_count(gpus: int) -> None:
 
 
 def bus_id(text: str | None) -> str | None:
-    """A PCI address as sysfs writes it, from the forms of nvidia-smi, /proc and the kernel log."""
+    """Turn a PCI address from nvidia-smi, /proc or the kernel log into the form that sysfs uses."""
     match = _BUS_ID.fullmatch(text.strip()) if text else None
     if match is None:
         return None
@@ -40,7 +40,7 @@ def bus_id(text: str | None) -> str | None:
 
 
 def integer(text: str | None) -> int | None:
-    """The number in `81920 MiB` or `16x`; None for `N/A` and its like."""
+    """Read the number in `81920 MiB` or `16x`. Give None for `N/A` and its like."""
     if not text or text == "0":
         return 0 if text else None
     match = _LEADING_INTEGER.match(text)
@@ -106,7 +106,7 @@ class Gpu:
 
 
 def known(text: str | None) -> str | None:
-    """The text, unless it is one of nvidia-smi's ways to say that it has no value."""
+    """Give the text, unless it is one of nvidia-smi's ways to say that it has no value."""
     return None if not text or text.strip("[]") in _NO_VALUE else text
 
 

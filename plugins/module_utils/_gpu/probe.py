@@ -150,7 +150,10 @@ run_nvidia_smi() {
 
 
 def probe_gpus(*, nvidia_smi: str | None, seconds: int, after_query: str = "true") -> str:
-    """`after_query` names a shell function that shares nvidia-smi's deadline."""
+    """Give the shell that probes a host's GPUs.
+
+    `after_query` names a shell function that shares nvidia-smi's deadline.
+    """
     return "gpu_witnesses\n" + run_nvidia_smi(nvidia_smi, seconds, "first_query", after_query, "other_queries")
 
 

@@ -22,7 +22,7 @@ _ACTIVE_LINK = re.compile(r"\s*Link \d+: [\d.]+ GB/s")
 
 
 def parse_listing(output: str) -> list[Gpu]:
-    """The GPUs of `-L`. A lost one has its error line in its place, which gives its index."""
+    """Read the GPUs of `-L`. A lost one has its error line in its place, which gives its index."""
     gpus: list[Gpu] = []
     devices: dict[int, list[MigDevice]] = {}
     for line in output.splitlines():
@@ -39,7 +39,7 @@ def parse_listing(output: str) -> list[Gpu]:
 
 
 def lost_gpus(output: str) -> list[Gpu]:
-    """The GPUs named by error lines before or after the XML of a query."""
+    """Give the GPUs named by error lines before or after the XML of a query."""
     before, _, rest = output.partition("<nvidia_smi_log>")
     lines = f"{before}\n{rest.rpartition('</nvidia_smi_log>')[2]}".splitlines()
     return [gpu for gpu in map(_lost_gpu, lines) if gpu]
@@ -58,7 +58,7 @@ def corrupt_inforoms(table: str) -> set[str | None]:
 
 
 def parse_topology(output: str) -> dict[int, Affinity]:
-    """By GPU index. Cells hold no spaces, so tabs and aligned spaces read alike."""
+    """Read each GPU's affinity from `topo -m`, by its index. Cells hold no spaces, so tabs and spaces read alike."""
     columns: list[str] = []
     found = {}
     for line in _ANSI.sub("", output).splitlines():
@@ -79,7 +79,7 @@ def parse_topology(output: str) -> dict[int, Affinity]:
 
 
 def parse_nvlinks(output: str) -> dict[int, int]:
-    """By GPU index. GPUs without NVLink, or under MIG, are left out."""
+    """Count each GPU's active NVLinks, by its index. GPUs without NVLink, or under MIG, are left out."""
     blocks: dict[int, list[str]] = {}
     lines: list[str] = []
     for line in output.splitlines():

@@ -32,7 +32,10 @@ class SmiLog:
 
 
 def parse_smi_xml(output: str) -> SmiLog:
-    """GPUs are indexed by position, which is right unless the query named an index."""
+    """Read the output of `nvidia-smi -q -x`.
+
+    GPUs are indexed by position, which is right unless the query named an index.
+    """
     try:
         log = ET.fromstring(_document(output))
     except ET.ParseError as error:
@@ -65,7 +68,10 @@ def _escape_name(match: re.Match[str]) -> str:
 
 
 def _without_supported_clocks(document: str) -> str:
-    """That list is most of the document, is of no use here, and is ill-formed on some drivers."""
+    """Cut the supported clocks out of the XML.
+
+    That list is most of the document, is of no use here, and is ill-formed on some drivers.
+    """
     first, *rest = document.split("<supported_clocks>")
     return first + "".join(part.partition("</supported_clocks>")[2] for part in rest)
 

@@ -139,7 +139,7 @@ def _reconcile(gpus: list[Gpu], witnessed: list[Gpu], enumerated: bool) -> list[
 
 
 def _join(gpus: list[Gpu], others: list[Gpu]) -> list[Gpu]:
-    """`gpus` with their gaps filled from `others`, and then those of `others` that are new."""
+    """Fill the gaps of `gpus` from `others`, and add those of `others` that are new."""
     check_count(max(len(gpus), len(others)))
     joined = list(gpus)
     for other in others:

@@ -41,7 +41,7 @@ def parse_pci(listing: str) -> PciBus:
 
 
 def parse_driver_gpus(information: str) -> tuple[list[Gpu], set[str | None]]:
-    """From the driver's `information` files: its GPUs, and the addresses that the operator told it to exclude."""
+    """Read the driver's `information` files: its GPUs, and the addresses that the operator told it to exclude."""
     gpus, excluded = [], set()
     for block in re.split(r"^(?=Model:)", information, flags=re.MULTILINE):
         fields = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in block.splitlines())}
@@ -62,7 +62,7 @@ def parse_driver_gpus(information: str) -> tuple[list[Gpu], set[str | None]]:
 
 
 def parse_containers(matches: str) -> dict[int | None, str]:
-    """The YARN container of each process that is in one's cgroup."""
+    """Read the YARN container of each process that is in one's cgroup."""
     return {int(pid): name for pid, name in re.findall(r"/(\d{1,9})/cgroup:(\w+)$", matches, flags=re.MULTILINE)}
 
 

@@ -67,7 +67,7 @@ _BY_CODE = {code: rule for rule in XID_RULES for code in rule.codes}
 
 
 def xid_signals(xids: list[Xid], verdicts: Mapping[int, str]) -> Iterator[Signal]:
-    """One signal for each code among one GPU's Xids."""
+    """Give one signal for each code among one GPU's Xids."""
     by_code: dict[int, list[Xid]] = {}
     for xid in xids:
         if xid.code == _RECOVERY_ACTION and _new_action(xid) == "None":
@@ -81,7 +81,7 @@ def xid_signals(xids: list[Xid], verdicts: Mapping[int, str]) -> Iterator[Signal
 
 
 def last_all_clear(xids: list[Xid]) -> str | None:
-    """When the driver last withdrew its call for a recovery, as it does after a reset."""
+    """Say when the driver last withdrew its call for a recovery, as it does after a reset."""
     events = [xid for xid in xids if xid.code == _RECOVERY_ACTION and _new_action(xid) == "None"]
     return f"{events[-1].seconds}" if events else None
 

@@ -39,7 +39,7 @@ class Episode:
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> Episode:
-        """Raises TypeError or KeyError for another shape."""
+        """Read an episode from its stored fields. Raise TypeError or KeyError for another shape."""
         parts = {
             "threshold": [Need(**each) for each in data["threshold"]],
             "loans": [TemporaryResize(**each) for each in data.get("loans", ())],
@@ -52,5 +52,8 @@ def state_text(episode: Episode | None, last: dict[str, Any] | None) -> str:
 
 
 def record_text(fields: dict[str, Any]) -> str:
-    """The guard and the controller must give the same bytes, or each would see a change."""
+    """Encode a record of safe mode.
+
+    The guard and the controller must give the same bytes, or each would see a change.
+    """
     return json.dumps({"format": 1, **fields}, indent=1, sort_keys=True) + "\n"

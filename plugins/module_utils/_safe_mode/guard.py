@@ -72,7 +72,7 @@ class Guard:
         site.log(f"entered safe mode ({episode.cause}, by {episode.by}), for at most {episode.timeout} s")
 
     def wait(self) -> None:
-        """Until there is a reason to leave."""
+        """Watch the cluster until there is a reason to leave safe mode."""
         episode = self.episode
         # Not by the wall clock, which may be set.
         deadline = time.monotonic() + min(episode.deadline - time.time(), episode.timeout)
@@ -96,7 +96,10 @@ class Guard:
             time.sleep(0 if episode.leaving else _PAUSE)
 
     def _known_loans(self, nodes: Sequence[ClusterNode]) -> list[TemporaryResize]:
-        """After a failover, the guard that lent may be gone with its host."""
+        """List this guard's loans, and those of the other ResourceManager's guard.
+
+        After a failover, the guard that lent may be gone with its host.
+        """
         episode = self.episode
         has_peer = episode.was_standby and episode.cause != START
         return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if has_peer else ())]
@@ -133,7 +136,10 @@ class Guard:
             self._resize(next(node for node in view.nodes if node.id == loan.node_id), loan, is_lent=True)
 
     def _may_lend(self, view: View) -> bool:
-        """Only while nothing can be allocated: the hold does not bind an application from before it."""
+        """Say whether a node may be resized now.
+
+        Only while nothing can be allocated: the hold does not bind an application from before it.
+        """
         episode = self.episode
         if episode.has_seen_new_start:
             return True
@@ -148,7 +154,7 @@ class Guard:
         self._save()
 
     def _take_back(self, nodes: Sequence[ClusterNode], known: Sequence[TemporaryResize]) -> bool:
-        """Whether there was one to take back."""
+        """Take back the loans that are in force, and say whether there was one."""
         for node in nodes:
             for loan in known:
                 if node.state.is_admitted and loan.shows_on(node):
@@ -169,7 +175,10 @@ class Guard:
         raise Trouble(f"the ResourceManager does not show the new size of {node.id}")
 
     def release(self, patience: float | None) -> bool:
-        """The loan goes first. False if `patience` ran out; without it, a cluster is never left parked."""
+        """Take back the loans, and then lift the hold.
+
+        Give False if `patience` ran out. Without `patience`, a cluster is never left parked.
+        """
         episode, began = self.episode, time.monotonic()
         self._is_leaving_by_hand, episode.trouble = patience is not None, None
         # A second `leave` is the operator's word that a lender which is out of touch will not return.

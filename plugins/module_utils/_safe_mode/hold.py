@@ -17,7 +17,7 @@ def has_hold(content: bytes) -> bool:
 
 
 def with_hold(scheduler: str, content: bytes) -> bytes:
-    """Both schedulers take the last definition."""
+    """Add the hold at the end of a scheduler's file. Both schedulers take the last definition."""
     file = XmlFile(without_hold(content))
     if scheduler == CAPACITY:
         parts = [Markup("name", text=KEY), Markup("value", text="0")]
@@ -37,7 +37,10 @@ def without_hold(content: bytes) -> bytes:
 
 
 def limit_in_store(scheduler_conf: Any) -> str | None:
-    """The mutable store has no room for an element of ours, so there the hold is the limit itself."""
+    """Read the root queue's limit on applications from a mutable store.
+
+    The mutable store has no room for an element of ours, so there the hold is the limit itself.
+    """
     return text(
         next((each for each in entries(scheduler_conf, "property") if text(each, "name") == KEY), None), "value"
     )

@@ -23,7 +23,7 @@ class TemporaryResize:
         return node.id == self.node_id and all(node.total.get(name) == amount for name, amount in self.lent.items())
 
     def is_void(self, nodes: Sequence[ClusterNode]) -> bool:
-        """Whether it is surely not in force. A NodeManager keeps it until it exits, even out of touch."""
+        """Say whether it is surely not in force. A NodeManager keeps it until it exits, even out of touch."""
         own = next((node for node in nodes if node.id == self.node_id), None)
         if own and own.state.is_admitted:
             return not self.shows_on(own)
@@ -40,7 +40,10 @@ def running_sizes(nodes: Sequence[ClusterNode], loans: Sequence[TemporaryResize]
 
 
 def new_loan(nodes: Sequence[ClusterNode], wanted: Amounts) -> TemporaryResize | None:
-    """None if the running nodes, with what is lent to them, are large enough, or if there are none."""
+    """Plan the temporary resize that keeps the largest request acceptable.
+
+    None if the running nodes, with what is lent to them, are large enough, or if there are none.
+    """
     running = [node for node in nodes if node.state is YarnState.RUNNING]
     most = largest(node.total for node in running)
     short = {name: amount for name, amount in wanted.items() if most.get(name, 0) < amount}
@@ -56,6 +59,9 @@ def _loan_on(node: ClusterNode, size: Mapping[str, int], wanted: Amounts) -> Tem
 
 
 def peers_loans(nodes: Sequence[ClusterNode], wanted: Amounts, fleet: Fleet) -> list[TemporaryResize]:
-    """Another host's guard has the same fleet, so its loan shows as a node with just those amounts."""
+    """Find the loans that another ResourceManager's guard has made.
+
+    Another host's guard has the same fleet, so its loan shows as a node with just those amounts.
+    """
     candidates = ((node, _loan_on(node, size, wanted)) for node in nodes if (size := fleet.get(node.host)))
     return [loan for node, loan in candidates if node.state.is_admitted and loan.shows_on(node)]

@@ -21,7 +21,10 @@ _LOCK_SECONDS = 70
 
 
 def _lock(site: Site, *, supersede: bool) -> bool:
-    """A guard can be ended at any moment, so that is how one makes way."""
+    """Take the guard's lock, ending the guard that has it.
+
+    A guard can be ended at any moment, so that is how one makes way.
+    """
     lock = os.open(site.directory / "safe-mode.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -39,7 +42,7 @@ def _lock(site: Site, *, supersede: bool) -> bool:
 
 
 def _await_lock(lock: int) -> None:
-    """A command of the last guard's may still be running."""
+    """Wait for the guard's lock. A command of the last guard's may still be running."""
     for _ in range(_LOCK_SECONDS * 10):
         with suppress(BlockingIOError):
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -53,7 +56,7 @@ def _sign(lock: int) -> None:
 
 
 def _detach(guard: Guard) -> None:
-    """The caller returns once the guard is on record."""
+    """Run the guard in the background. The caller returns once the guard is on record."""
     heard, told = os.pipe()
     if os.fork():
         os.close(told)
@@ -97,7 +100,7 @@ def _begin(site: Site, episode: Episode) -> None:
 
 
 def _is_entered_already(site: Site, new: Episode | None) -> bool:
-    """Another run may have done so since this one's plan was made."""
+    """Say whether safe mode is on already. Another run may have entered it since this one's plan was made."""
     return bool(new and new.cause == ENTER and (old := site.episode()) and not old.is_released)
 
 
@@ -106,7 +109,10 @@ def _is_held_in_file(site: Site) -> bool:
 
 
 def _hook(site: Site) -> None:
-    """Before each start of the ResourceManager, and again if systemd finds the guard killed."""
+    """Do the work of systemd's hook.
+
+    It runs before each start of the ResourceManager, and again if systemd finds the guard killed.
+    """
     armed, old = site.settings.get("armed"), site.episode()
     view = site.look()
     if armed and view.nodes is None and view.own_state is None and not site.is_running():

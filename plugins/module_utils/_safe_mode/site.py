@@ -148,7 +148,7 @@ class Site:
         )
 
     def check_yarn(self) -> None:
-        """A hold at the start needs no `yarn`, but its release does."""
+        """Check that the `yarn` command runs. A hold at the start needs no `yarn`, but its release does."""
         self._must("yarn version")
 
     def refresh(self) -> None:

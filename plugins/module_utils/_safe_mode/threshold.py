@@ -86,7 +86,10 @@ def largest(nodes: Iterable[Mapping[str, int]]) -> Amounts:
 
 
 def largest_request(threshold: Sequence[Need], fleet: Fleet) -> Amounts:
-    """What must stay acceptable while nodes are away. The threshold speaks for a resource that no known node has."""
+    """Give the largest request that must stay acceptable while nodes are away.
+
+    The threshold speaks for a resource that no known node has.
+    """
     most = largest(size for size in fleet.values() if size)
     asked = [
         {need.resource: needed(need, fleet)}

@@ -49,7 +49,7 @@ class AnsibleChannel:
             raise ProbeError(f"{error}: {said}" if said else str(error)) from None
 
     def _upload(self, text: str) -> str:
-        """Into Ansible's own temporary directory, which it removes after the task."""
+        """Upload a script into Ansible's own temporary directory, which is removed after the task."""
         directory = self._action._connection._shell.tmpdir or self._action._make_tmp_path()
         path: str = self._action._transfer_data(f"{directory}/gpufleet.sh", text)
         self._action._fixup_perms2([directory, path], execute=False)

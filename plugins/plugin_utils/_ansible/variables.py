@@ -43,7 +43,7 @@ def validated(spec: Spec, given: Mapping[str, Any]) -> Options:
 
 
 def is_unset(value: Any) -> bool:
-    """An AWX survey's unanswered question arrives as an empty string."""
+    """Say whether a value counts as not given. An AWX survey's unanswered question arrives as an empty string."""
     return value is None or (isinstance(value, str) and not value.strip())
 
 
@@ -94,7 +94,10 @@ def _parsed(name: str, text: str, loader: type[yaml.BaseLoader | yaml.SafeLoader
 
 
 def _bus_id(name: str, number: float) -> str:
-    """Without quotes, YAML reads 0000:34:00.0 as a number in base 60."""
+    """Turn a number back into the bus id that the user typed.
+
+    Without quotes, YAML reads 0000:34:00.0 as a number in base 60.
+    """
     # 86:00.0 and 0001:26:00.0 are the same number.
     if not (60 <= number < 3600 or 6000 <= number < 10_000 * 3600):
         raise OptionError(f"gpufleet_{name}: {number} is no index. If it is a bus id, put it in quotes")

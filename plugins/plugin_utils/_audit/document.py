@@ -66,7 +66,7 @@ def needs_attention(host: Entry) -> bool:
 
 
 def hosts_to_show(report: Report, page: int) -> list[tuple[str, Entry]]:
-    """Where they are more than a page, those that need attention come first."""
+    """Order the hosts for the page. Where they are more than a page, those that need attention come first."""
     hosts = list(report["hosts"].items())
     return sorted(hosts, key=lambda pair: not needs_attention(pair[1])) if hosts[page:] else hosts
 
@@ -95,7 +95,7 @@ def owners_of_findings(report: Report) -> list[tuple[str, Entry]]:
 
 
 def by_rule(owners: Iterable[tuple[str, Entry]]) -> list[list[Occurrence]]:
-    """The findings of each rule, the gravest rule first."""
+    """Group the findings by rule, the gravest rule first."""
     rules: dict[str, dict[str, Occurrence]] = {}
     for name, owner in owners:
         for item in owner["findings"]:
@@ -122,14 +122,14 @@ def nodemanager_outlook(host: Entry) -> str:
 
 
 def gpus_on_offer(host: Entry) -> int:
-    """The best that is known: at the ResourceManager, in the running NodeManager, or at its next start."""
+    """Count a host's GPUs on offer: at the ResourceManager, else in its NodeManager, else at the next start."""
     if host["registered"]:
         return (host["registered"]["gpus"] or 0) if host["registered"]["state"] == YarnState.RUNNING else 0
     return gpus_configured(host) or 0
 
 
 def place_of(item: Entry) -> str | None:
-    """The file and line, unless the message already has them."""
+    """Give the file and line, unless the message already has them."""
     if not item["file"] or item["file"] in item["message"]:
         return None
     return f"{item['file']}:{item['line']}" if item["line"] else str(item["file"])

@@ -52,7 +52,7 @@ def findings_from(facts: Iterable[Entry]) -> list[Finding]:
 
 
 def normalised(config: Configuration, names: Iterable[str]) -> dict[str, str | None]:
-    """Values that mean the same to Hadoop compare equal."""
+    """Give these settings in a form in which values that mean the same to Hadoop compare equal."""
     values: dict[str, str | None] = {}
     for name in names:
         value = ",".join(sorted(java.trimmed_strings(config.get(name))))
@@ -144,7 +144,10 @@ def _out_of_service(node: Node) -> list[Entry] | None:
 
 
 def _isolated_containers(worker: Worker) -> frozenset[str] | None:
-    """Only where every container has a cgroup does a process without one stand out."""
+    """List the running containers, if each has a cgroup.
+
+    Only where every container has a cgroup does a process without one stand out.
+    """
     running = worker.running
     if running is None or running.settings is None or running.containers is None:
         return None

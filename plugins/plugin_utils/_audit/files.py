@@ -34,7 +34,7 @@ def write_reports(report: Report, directory: Path) -> list[Path]:
 
 
 def _as_json(report: Report) -> str:
-    """A line for each host: with `indent`, json takes five times as long."""
+    """Encode the report with one line for each host. With `indent`, json takes five times as long."""
     hosts = ",\n".join(f"  {json.dumps(name)}: {json.dumps(host)}" for name, host in report["hosts"].items())
     rest = json.dumps({key: value for key, value in report.items() if key != "hosts"}, indent=1)
     return f'{rest[:-2]},\n "hosts": {{\n{hosts}\n }}\n}}\n'
@@ -46,7 +46,7 @@ def write_files(texts: dict[str, str], directory: Path) -> list[Path]:
 
 
 def _replace(path: Path, text: str) -> Path:
-    """A reader sees the old report or the new one, never half of one."""
+    """Replace a file in one step. A reader sees the old report or the new one, never half of one."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         draft.write_text(text, encoding="utf-8", errors="replace")

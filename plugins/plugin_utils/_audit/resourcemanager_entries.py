@@ -35,7 +35,7 @@ _UNKNOWN: Entry = {
 
 
 def audit_resourcemanager(host: Channel, options: Options) -> Entry:
-    """Its entry, and the cluster as seen from its host."""
+    """Audit one ResourceManager's host. Give its entry, and the cluster as seen from there."""
     disabled = disabled_rules(options["disabled_rules"])
     manager = observe_resourcemanager(host, options)
     setup, hosts = (

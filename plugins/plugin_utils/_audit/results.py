@@ -80,7 +80,7 @@ def _entry(result: Entry, key: str, unaudited: Callable[..., Entry], variables: 
 
 
 def _plain(result: Mapping[str, Any] | None) -> Entry:
-    """What the task has told, without the wrappers of Ansible's variables."""
+    """Give what a task has returned, without the wrappers of Ansible's variables."""
     if result and "packed" in result:
         return unpack(dict, result["packed"])
     plain: Entry = json.loads(json.dumps({key: result[key] for key in _TOLD if key in result} if result else {}))

@@ -13,7 +13,7 @@ from .._records.node import CONFIGURE, Mark, timestamp
 
 
 def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, NodeChange]:
-    """Those of our drains that have ended, by inventory name."""
+    """Give the change that readmits each node whose drain by `configure` has ended, by inventory name."""
     return {
         entry.name: NodeChange(CONFIGURE, lift_drain=True, overrides=entry.drain.overrides)
         for host, entry in cluster.ledger.nodes.items()

@@ -103,7 +103,7 @@ class _Configuration(WorkerPlanner):
 
     @property
     def cgroup_root(self) -> str | None:
-        """None where GPUs are not to be isolated."""
+        """The directory that holds the devices controller, or None where GPUs are not to be isolated."""
         has_cards = self.gpus and (self.gpus.baseline or self.node.health.gpus)
         if self.gpus and ((self.options["isolation"] and has_cards) or executor.is_linux(self.node.config)):
             return settings.cgroup_root(self.node.config, self.daemon.mounts, self.options["host_root"])
@@ -163,7 +163,7 @@ class _Configuration(WorkerPlanner):
 
     @cached_property
     def gpus(self) -> GpuChoice | None:
-        """None for a plain CPU node, which gets no GPU plugin."""
+        """The GPUs to offer, or None for a plain CPU node, which gets no GPU plugin."""
         node, start = self.node, self.worker.startup
         if not (node.health.gpus or uses_gpu_plugin(node.config) or (self.record and self.record.gpus)):
             return None

@@ -11,7 +11,10 @@ from .problem import Problem, doubt, quoted
 
 
 def class_problem(config: Configuration, setting: str, known: Sequence[str], rule: str) -> Iterator[Problem]:
-    """The first of `known` is the one to suggest where none is near."""
+    """Find a setting that names a class which Hadoop cannot load.
+
+    The first of `known` is the one to suggest where none is near.
+    """
     name, place = config.trimmed(setting), config.place(setting)
     if name in known:
         return

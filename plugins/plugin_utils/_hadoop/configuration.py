@@ -64,11 +64,11 @@ class Configuration:
         return Configuration([*self._given, *definitions], self._jvm, self._defaults)
 
     def names(self) -> list[str]:
-        """Those that a file gives a value."""
+        """List the settings that a file gives a value."""
         return list(self._winners)
 
     def definitions(self, names: Collection[str] | None = None) -> dict[str, list[Definition]]:
-        """Every definition of each name, or of those names, in order, those that lose too."""
+        """List every definition of each name, or of those names, in order, with those that lose."""
         by_name: dict[str, list[Definition]] = {}
         for definition in (each for each in self._given if names is None or each.name in names):
             shown = replace(definition, value=self.shown(definition.name, definition.value))
@@ -76,11 +76,14 @@ class Configuration:
         return by_name
 
     def has_same(self, name: str, other: Configuration) -> bool:
-        """Passwords too, which `raw` would show as equal."""
+        """Say whether another configuration has the same value.
+
+        It compares passwords too, which `raw` shows as equal.
+        """
         return self._written(name) == other._written(name)
 
     def secrets(self) -> list[tuple[str, str]]:
-        """The name and value of each password, for whoever must show the files' own text without them."""
+        """Give the name and value of each password, for whoever must show the files' own text without them."""
         pairs = [(item.name, item.value) for item in self._given if item.value]
         return [(name, value) for name, value in pairs if self.shown(name, value) != value]
 
@@ -88,7 +91,7 @@ class Configuration:
         return name in self._final
 
     def depends_on_process(self, name: str) -> bool:
-        """Whether the daemon's arguments or environment have a part in the value."""
+        """Say whether the daemon's arguments or environment have a part in the value."""
         return self.get(name) != Configuration(self._given, None, self._defaults).get(name)
 
     def place(self, name: str) -> Place | None:
@@ -167,5 +170,5 @@ class Configuration:
 
 
 def differing(before: Configuration, after: Configuration) -> list[str]:
-    """The settings that a daemon would read differently."""
+    """Give the settings that a daemon would read differently."""
     return sorted(name for name in {*before.names(), *after.names()} if not before.has_same(name, after))

@@ -27,13 +27,16 @@ def is_automatic(config: Configuration) -> bool:
 
 
 def configured_path(config: Configuration, cwd: str | None) -> str | None:
-    """None for a relative path while the daemon's working directory is unknown."""
+    """Give the absolute path of the discovery setting.
+
+    It is None for a relative path while the daemon's working directory is unknown.
+    """
     path = config.get(keys.DISCOVERY_PATH) or PROGRAM
     return path if path.startswith("/") else cwd and posixpath.join(cwd, path)
 
 
 def accepts_as_file(config: Configuration, release: Release) -> bool:
-    """Whether the path would be run if it turned out to be a file."""
+    """Say whether the path would be run if it turned out to be a file."""
     named_right = posixpath.basename((config.get(keys.DISCOVERY_PATH) or PROGRAM).rstrip("/")) == PROGRAM
     return named_right != release.inverts_name_check or not config.boolean(keys.FAIL_FAST, True)
 
@@ -119,7 +122,10 @@ def _bad_setting(config: Configuration, name: str, wanted: str) -> Problem:
 
 
 def _devices_in(output: str) -> list[Device]:
-    """Unlike our own reader, Hadoop's forgives nothing around or inside the XML."""
+    """Read the GPUs from a discovery program's output, as Hadoop does.
+
+    Unlike our own reader, Hadoop's forgives nothing around or inside the XML.
+    """
     if output.startswith("\ufeff"):
         raise ValueError("it starts with a byte order mark")
     if output.count("<!ENTITY") > ENTITY_LIMIT:

@@ -45,7 +45,7 @@ def read_exclusions(path: str, content: bytes | Absence) -> Exclusions:
 
 
 def _tree(text: str) -> ET.Element:
-    """As Hadoop reads it: without namespaces, and with no DOCTYPE allowed."""
+    """Parse an XML exclude file as Hadoop does: without namespaces, and with no DOCTYPE allowed."""
     parser, builder, depth = expat.ParserCreate(), ET.TreeBuilder(), 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -104,7 +104,7 @@ def our_hosts(path: str, content: bytes) -> set[str]:
 
 
 def without_host(path: str, content: bytes, host: str) -> bytes:
-    """Only our own entry goes."""
+    """Remove our own entry for a host. Anyone else's stays."""
     encoding, entry = _encoding(path, content), _XML_ENTRY if is_xml(path) else _PLAIN_ENTRY
     return entry.sub(lambda match: "" if match[1] == host else match[0], content.decode(encoding)).encode(encoding)
 
@@ -141,6 +141,9 @@ def empty_file(path: str) -> bytes:
 
 
 def _encoding(path: str, content: bytes) -> str:
-    """Our entries are ASCII, so Latin-1 keeps every other byte as it is."""
+    """Choose the encoding in which to edit the file.
+
+    Our entries are ASCII, so Latin-1 keeps every other byte as it is.
+    """
     encoding = encoding_of(content) if is_xml(path) else ""
     return encoding if encoding.startswith(("utf-16", "utf-32")) else "latin-1"

@@ -65,7 +65,7 @@ def mounted_controller(mounts: str | None) -> str | None:
 
 
 def listed_directory(config: Configuration) -> str | None:
-    """The directory in which Hadoop looks for controllers by name, instead of in the mount table."""
+    """Give the directory in which Hadoop looks for controllers by name, instead of in the mount table."""
     return None if config.boolean(keys.CGROUP_MOUNT, False) else config.get(keys.CGROUP_MOUNT_PATH)
 
 

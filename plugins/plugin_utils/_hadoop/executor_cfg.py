@@ -28,7 +28,7 @@ class ExecutorCfg:
     faults: tuple[tuple[Place, str], ...]
 
     def entry(self, section: str, key: str) -> CfgEntry | None:
-        """Repeated sections merge, and a key's first value wins."""
+        """Find the entry that the executor would use. Repeated sections merge, and a key's first value wins."""
         return next((entry for entry in self.entries if (entry.section, entry.key) == (section, key)), None)
 
     def get(self, section: str, key: str) -> str | None:

@@ -13,7 +13,10 @@ _ENTRY = re.compile(r"([^=]*=[ \t]*)((?:[^#]*[^# \t])?)(.*)", re.DOTALL)
 
 
 def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | None]) -> bytes:
-    """`wanted` maps (section, key) to a value, or to None to remove the key. "" is the top section."""
+    """Edit container-executor.cfg.
+
+    `wanted` maps (section, key) to a value, or to None to remove the key. "" is the top section.
+    """
     for (section, key), value in wanted.items():
         _check(section, key, value)
     text = content.decode("utf-8", "surrogateescape")
@@ -51,7 +54,7 @@ def _repaired(whole: str) -> list[str]:
 
 
 def _sections(lines: list[str]) -> list[str]:
-    """The section that each line belongs to."""
+    """Give the section that each line belongs to."""
     sections, section = [], ""
     for line in lines:
         if heading := SECTION.fullmatch(line):
@@ -61,7 +64,7 @@ def _sections(lines: list[str]) -> list[str]:
 
 
 def _entry(line: str) -> list[str]:
-    """The key and the value; nothing for any other line."""
+    """Give the key and the value; nothing for any other line."""
     parts = line.partition("#")[0].split("=")
     return [] if len(parts) < 2 or SECTION.fullmatch(line) else [part.strip(BLANKS) for part in parts[:2]]
 

@@ -15,12 +15,12 @@ def trim(text: str) -> str:
 
 
 def split(text: str, separator: str) -> list[str]:
-    """As String.split: empty parts at the end are dropped."""
+    """Split as Java's String.split does: empty parts at the end are dropped."""
     return _without_trailing_empties(text.split(separator)) if text else [""]
 
 
 def trimmed_strings(text: str | None) -> list[str]:
-    """As Configuration.getTrimmedStrings: commas and line ends both separate."""
+    """Split as Configuration.getTrimmedStrings does: commas and line ends both separate."""
     parts = [
         line
         for part in trim(text or "").split(",")
@@ -30,12 +30,12 @@ def trimmed_strings(text: str | None) -> list[str]:
 
 
 def parse_integer(text: str, bits: int = 32) -> int | None:
-    """As Integer.parseInt or Long.parseLong; None where they throw."""
+    """Parse as Integer.parseInt or Long.parseLong do. Give None where they throw."""
     return _within(int(text), bits) if _INTEGER.fullmatch(text) else None
 
 
 def parse_setting_integer(text: str, bits: int = 32) -> int | None:
-    """As Configuration.getInt or getLong, which trim and take hexadecimal."""
+    """Parse as Configuration.getInt or getLong do, which trim and take hexadecimal."""
     if hexadecimal := _HEXADECIMAL.fullmatch(trim(text)):
         sign, digits = hexadecimal.groups()
         return None if sign and digits[0] in "+-" else _within(int(sign + digits, 16), bits)
@@ -43,7 +43,7 @@ def parse_setting_integer(text: str, bits: int = 32) -> int | None:
 
 
 def parse_milliseconds(text: str) -> int | None:
-    """As Configuration.getTimeDuration, with milliseconds for a bare number."""
+    """Parse as Configuration.getTimeDuration does, with milliseconds for a bare number."""
     text = trim(text).lower()
     unit = next((unit for unit in _MILLISECONDS if text.endswith(unit)), "")
     count = parse_integer(text.removesuffix(unit), 64)

@@ -40,6 +40,6 @@ def problem_of(error: ConfigError) -> Problem:
 
 
 def quoted(value: str) -> str:
-    """A value for a message, with its padding and line ends visible."""
+    """Quote a value for a message, with its padding and line ends visible."""
     shown = repr(value[:200])
     return shown if len(value) <= 200 else excerpt(shown) + "..."

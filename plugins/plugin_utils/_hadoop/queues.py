@@ -28,7 +28,7 @@ def children(config: Configuration, queue: str) -> list[str]:
 
 
 def walk(config: Configuration) -> Iterator[str]:
-    """Each path once: names with dots in them can lead to one path in very many ways."""
+    """List each queue's path once. Names with dots in them can lead to one path in very many ways."""
     waiting, seen = ["root"], set()
     while waiting:
         if (queue := waiting.pop()) not in seen:
@@ -38,7 +38,7 @@ def walk(config: Configuration) -> Iterator[str]:
 
 
 def maximum_allocation(config: Configuration, queue: str) -> dict[str, int] | None:
-    """Empty if it is unset; None if Hadoop cannot read it."""
+    """Read a queue's maximum allocation. It is empty if it is unset, and None if Hadoop cannot read it."""
     value = config.get(setting(queue, "maximum-allocation"))
     if not value:
         old = {"memory-mb": "maximum-allocation-mb", "vcores": "maximum-allocation-vcores"}
@@ -56,7 +56,10 @@ def maximum_allocation(config: Configuration, queue: str) -> dict[str, int] | No
 
 
 def queue_problems(config: Configuration, limits: Mapping[str, int], *, has_weights: bool) -> Iterator[Problem]:
-    """`limits` is the cluster's maximum allocation, with every resource type."""
+    """Find the faults in the queues' settings.
+
+    `limits` is the cluster's maximum allocation, with every resource type.
+    """
     if not children(config, "root") and not config.boolean(setting("root", "auto-queue-creation-v2.enabled"), False):
         yield _invalid(
             config, setting("root", "queues"), "the root queue has no children", "Name them, such as default."
@@ -89,7 +92,7 @@ def _limit_problems(config: Configuration, queue: str, limits: Mapping[str, int]
 
 
 def vector(config: Configuration, name: str) -> dict[str, int]:
-    """The amounts without a unit in a capacity such as [memory=4096,vcores=4,yarn.io/gpu=2]."""
+    """Give the amounts without a unit in a capacity such as [memory=4096,vcores=4,yarn.io/gpu=2]."""
     value = config.get(name) or ""
     pairs = (pair.partition("=") for pair in value.strip("[] \n").split(",")) if value.startswith("[") else ()
     return {key.strip(): number for key, _, text in pairs if (number := java.parse_integer(text, 64)) is not None}

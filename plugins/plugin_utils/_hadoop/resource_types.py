@@ -67,7 +67,10 @@ def _is_valid_name(name: str) -> bool:
 
 
 def static_amounts(node_config: Configuration, types: list[str]) -> tuple[dict[str, int], list[Problem]]:
-    """Each in its type's unit. `node_config` has node-resources.xml on top, whose values are read as they stand."""
+    """Read the node's static amount of each resource, in its type's unit.
+
+    `node_config` has node-resources.xml on top, whose values are read as they stand.
+    """
     amounts, problems = {}, []
     for setting in node_config.names():
         if not setting.startswith(keys.STATIC_PREFIX):
@@ -88,7 +91,7 @@ def static_amounts(node_config: Configuration, types: list[str]) -> tuple[dict[s
 
 
 def parse_amount(value: str) -> int | None:
-    """`2k` is 2000."""
+    """Read an amount with its unit: `2k` is 2000."""
     digits = value.rstrip("pnumkKMGTPi")
     number, unit = java.parse_integer(digits, 64), value[len(digits) :]
     return int(number * UNITS[unit]) if number is not None and unit in UNITS else None

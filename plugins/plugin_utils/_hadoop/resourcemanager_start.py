@@ -25,7 +25,7 @@ def uses_capacity_scheduler(config: Configuration) -> bool:
 
 
 def scheduler_config(files: DaemonFiles) -> Configuration | None:
-    """capacity-scheduler.xml over the site files; None where that file is not what the scheduler reads."""
+    """Lay capacity-scheduler.xml over the site files. Give None where that file is not what the scheduler reads."""
     if files.config is None or not uses_capacity_scheduler(files.config):
         return None
     from_file = files.config.trimmed("yarn.scheduler.configuration.store.class", "file") == "file"
@@ -97,7 +97,7 @@ def _problems(files: DaemonFiles, config: Configuration, release: Release) -> It
 
 
 def _allocation_file_problems(files: DaemonFiles, name: str) -> Iterator[Problem]:
-    """Only whether it is well-formed."""
+    """Check that the Fair Scheduler's allocation file is well-formed. Its content is not checked."""
     try:
         if "://" not in name:
             files.reader.definitions(name)

@@ -38,7 +38,10 @@ class Redactor:
 
 
 def _pieces(pattern: str) -> list[re.Pattern[str]]:
-    """A node's regular expression could run for ever, so only its plain parts are matched, each by itself."""
+    """Split a pattern into its plain parts.
+
+    A node's regular expression could run for ever, so only its plain parts are matched, each by itself.
+    """
     pieces = [piece for piece in _WILDCARD.split(pattern.removeprefix("(?i)")) if piece]
     if any(_COSTLY.search(piece) or piece.count("?") > 4 for piece in pieces):
         # Hide too much rather than too little: any name that holds one of its words.

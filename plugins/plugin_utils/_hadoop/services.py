@@ -69,7 +69,7 @@ def _scripts_with_bad_times(config: Configuration) -> Iterator[tuple[str, str]]:
 
 
 def recovery_gaps(config: Configuration) -> list[str]:
-    """Why a NodeManager with these settings loses its containers when it is stopped."""
+    """Say why a NodeManager with these settings loses its containers when it is stopped."""
     if not config.boolean(keys.NM_RECOVERY, False):
         return ["NodeManager recovery is off"]
     gaps = [] if config.boolean(keys.NM_SUPERVISED, False) else ["recovery is not supervised"]

@@ -41,12 +41,12 @@ class SiteEditor:
         self._edited: dict[str, bytes | Absence] = {}
 
     def read(self, path: str) -> bytes | Absence:
-        """A `ReadFile` that shows the edits so far."""
+        """Read a file with the edits so far."""
         key = self._key(path)
         return self._edited[key] if key in self._edited else self._original(key)
 
     def put(self, path: str, content: bytes | None) -> None:
-        """A whole file; None deletes it."""
+        """Replace a whole file. None deletes it."""
         self._edited[self._key(path)] = Absence.MISSING if content is None else content
 
     def changes(self) -> dict[str, bytes | None]:
@@ -57,7 +57,10 @@ class SiteEditor:
         }
 
     def set(self, name: str, value: str, default_file: str) -> None:
-        """`default_file` takes a name that is not defined yet. Raises ValueError for text that XML cannot hold."""
+        """Set a property where its value takes effect.
+
+        `default_file` takes a name that is not defined yet. Raises ValueError for text that XML cannot hold.
+        """
         if self._path(default_file) not in map(self._path, self._files):
             raise ValueError(f"{default_file} is not among the files that are loaded")
         definitions = self._definitions()
@@ -77,7 +80,7 @@ class SiteEditor:
         raise _entangled(name, own[-1].place if own else Place(self._path(default_file)))
 
     def unset(self, name: str) -> None:
-        """Refuses a final definition, and one that an entity supplies."""
+        """Remove a property. Refuse a final definition, and one that an entity supplies."""
         saved = dict(self._edited)
         try:
             while self._remove_a_definition(name):
@@ -175,7 +178,7 @@ class SiteEditor:
         return posixpath.join(self._conf_dir, name)
 
     def _key(self, path: str) -> str:
-        """One spelling for each file. After a symbolic link, though, ".." can lead elsewhere than it seems to."""
+        """Give one spelling for each file. After a symbolic link, though, ".." can lead elsewhere than it seems to."""
         normal = posixpath.normpath(path)
         return path if ".." in path.split("/") and self._original(path) != self._original(normal) else normal
 
@@ -216,7 +219,10 @@ def _ways_to_add(document: XmlFile, name: str, value: str) -> Iterator[XmlFile]:
 
 
 def _outcomes(definitions: list[Definition]) -> _Outcomes:
-    """Not from `Configuration`, which hides passwords and so would hide a change to one."""
+    """Give the value that wins for each name, and whether it is final.
+
+    It does not use `Configuration`, which hides passwords and so would hide a change to one.
+    """
     outcomes: _Outcomes = {}
     for definition in definitions:
         value, is_final = outcomes.get(definition.name, (None, False))

@@ -42,7 +42,7 @@ def release_of(version: str | None) -> Release | None:
 
 
 def checked_release(version: str | None) -> Release | None:
-    """For a version that the user gave."""
+    """Read the release from a version that the user gave, and refuse one that cannot be used."""
     if version and release_of(version) is None:
         raise OptionError(f"gpufleet_hadoop_version must be like 3.4.2, not {version!r}")
     return release_of(version)

@@ -16,13 +16,19 @@ def scheme(config: Configuration) -> str:
 
 
 def uses_kerberos(config: Configuration) -> bool:
-    """For RPC or for HTTP, where a class's name stands for a handler that takes Kerberos among others."""
+    """Say whether the cluster uses Kerberos, for RPC or for HTTP.
+
+    For HTTP, a class's name stands for a handler that takes Kerberos among others.
+    """
     settings = ("hadoop.security.authentication", "hadoop.http.authentication.type")
     return any(config.trimmed(name).lower() not in ("", "simple") for name in settings)
 
 
 def goes_by_name(config: Configuration) -> bool:
-    """A certificate and a service's principal are for a host's name, not for its address."""
+    """Say whether a web server must be asked by its host's name.
+
+    A certificate and a service's principal are for a host's name, not for its address.
+    """
     return scheme(config) == "https" or uses_kerberos(config)
 
 
@@ -31,7 +37,7 @@ def nodemanager_address(config: Configuration) -> tuple[str, int] | None:
 
 
 def resourcemanager_addresses(config: Configuration) -> dict[str, tuple[str, int]]:
-    """By each one's id, which is empty without high availability."""
+    """Give each ResourceManager's web address by its id, which is empty without high availability."""
     ids = java.trimmed_strings(config.get(keys.RM_IDS)) if config.boolean(keys.RM_HA, False) else []
     port = 8090 if scheme(config) == "https" else 8088
     found = {name: _address(config, "yarn.resourcemanager", name and f".{name}", port) for name in ids[:8] or [""]}

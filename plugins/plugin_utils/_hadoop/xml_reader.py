@@ -86,7 +86,7 @@ class XmlReader:
         self._text_left = self._bytes_left = TEXT_LIMIT
 
     def definitions(self, name: str, *, as_stream: bool = False) -> list[Definition] | None:
-        """None if there is no such file, which Hadoop passes over.
+        """Read a file's definitions. Give None if there is no such file, which Hadoop passes over.
 
         A file that Hadoop opens as a stream has no place of its own, so its entities are relative to the JVM's.
         """
@@ -97,12 +97,12 @@ class XmlReader:
         return _Document(self, path, f"{self._cwd or _UNKNOWN_CWD}/" if as_stream else path).definitions
 
     def includers_of(self, path: str) -> set[str]:
-        """Under any spelling."""
+        """List the files that include this one, under any spelling."""
         normal = posixpath.normpath(path)
         return {file for name, files in self.includers.items() if posixpath.normpath(name) == normal for file in files}
 
     def locate_include(self, href: str, place: Place) -> str | None:
-        """On the class path, else as a URL, else as a file from the daemon's working directory."""
+        """Find an included file: on the class path, else as a URL, else from the daemon's working directory."""
         _refuse_remote(href, place)
         if href.lower().startswith("file:"):
             href, candidates = unquote(urlsplit(href).path), []
@@ -125,7 +125,7 @@ class XmlReader:
 
     @contextmanager
     def opened(self, path: str) -> Iterator[bytes]:
-        """The file as UTF-8, for as long as it is being parsed."""
+        """Give the file as UTF-8, for as long as it is being parsed."""
         if path in self._open:
             raise ConfigError("the file includes itself", "Remove one of the includes in the circle.", Place(path))
         self._count_file(Place(path))
@@ -146,7 +146,10 @@ class XmlReader:
             self._open.pop()
 
     def _spend_bytes(self, size: int, path: str) -> None:
-        """Comments cost no text, so a large file could otherwise be included again and again."""
+        """Count a file's size against the limit for one load.
+
+        Comments cost no text, so a large file could otherwise be included again and again.
+        """
         self._bytes_left -= size
         if self._bytes_left < 0:
             raise _expands_too_far(path)
@@ -296,7 +299,10 @@ class _Document:
 
 
 def _as_xml_1_0(text: str, path: str) -> str:
-    """Hadoop reads XML 1.0 and 1.1, and expat takes any version for 1.0."""
+    """Make XML 1.1 readable for expat, and refuse other versions.
+
+    Hadoop reads XML 1.0 and 1.1, and expat takes any version for 1.0.
+    """
     declared = _VERSION.match(text)
     if declared is None or declared[1] == "1.0":
         return text

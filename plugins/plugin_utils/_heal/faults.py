@@ -13,7 +13,7 @@ MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)
 
 
 def subjects(entry: Entry, sweep: Sweep) -> list[SweptGpu]:
-    """The host, its GPUs, and those that only the ledger still knows."""
+    """Give the host, its GPUs, and those that only the ledger still knows."""
     seen, is_sure = {gpu.uuid for gpu in sweep.gpus}, sweep.report.is_complete
     absent = (
         SweptGpu(uuid, uuid, None, (MISSING,) if is_sure else (), is_readable=False, is_offered=False)
@@ -24,7 +24,7 @@ def subjects(entry: Entry, sweep: Sweep) -> list[SweptGpu]:
 
 
 def mark_on(entry: Entry, subject: str) -> Mark | None:
-    """Heal's own, where there are several."""
+    """Give the mark that keeps a GPU or the host out of service; heal's own, where there are several."""
     if subject != HOST:
         return entry.marks.fences.get(subject)
     drain = entry.drain.mark if entry.drain and not entry.drain.returning else None
@@ -95,7 +95,7 @@ def _has_had_its_cure(fault: Fault, subject: SweptGpu, boot: str) -> bool:
 def _count(
     old: Memory, new: Memory, subject: SweptGpu, symptoms: list[Symptom], policy: Policy, now: int
 ) -> list[Symptom]:
-    """Enters the streaks, and gives the symptoms that count. A missing sample neither adds to a streak nor ends it."""
+    """Enter the streaks, and give the symptoms that count. A missing sample neither adds to a streak nor ends it."""
     prefix, lasting = f"{subject.uuid} ", []
     if not subject.is_readable:
         kept = {key: streak for key, streak in old.streaks.items() if key.startswith(prefix)}
@@ -118,7 +118,7 @@ def _count(
 
 
 def _longer(streak: Streak | None, enough: int, now: int) -> Streak:
-    """It stops at `enough`, so that the ledger comes to rest."""
+    """Add one sweep to a streak. It stops at `enough`, so that the ledger comes to rest."""
     return Streak(1, now) if streak is None else replace(streak, sweeps=min(streak.sweeps + 1, enough))
 
 

@@ -1,4 +1,4 @@
-"""One plan for the fleet: each wish is granted, or withheld with a reason."""
+"""One plan for the fleet: each proposal is approved, or withheld with a reason."""
 
 from __future__ import annotations
 
@@ -84,7 +84,10 @@ def _since(draft: LedgerDraft, host: str, proposal: Proposal) -> int:
 
 
 def _watch_breaker(draft: LedgerDraft, guards: Guards) -> None:
-    """It counts nodes in the ledger, so the slices of a job add up."""
+    """Trip the breaker if too many nodes have gone bad.
+
+    It counts nodes in the ledger, so the slices of a job add up.
+    """
     switch = draft.switch
     start = max(draft.now - guards.breaker_seconds, switch.counts_from)
     bad = [entry for entry in draft.entries.values() if entry.memory.faults and _went_bad(entry, start)]
@@ -97,7 +100,10 @@ def _watch_breaker(draft: LedgerDraft, guards: Guards) -> None:
 
 
 def _went_bad(entry: Entry, start: int) -> bool:
-    """What an operator has taken out, as for a driver's upgrade, does not count."""
+    """Say whether a node has a fault since `start`.
+
+    What an operator has taken out, as for a driver's upgrade, does not count.
+    """
 
     def is_operators(subject: str) -> bool:
         mark = mark_on(entry, subject)
@@ -133,7 +139,7 @@ class _Approval:
     def __init__(self, draft: LedgerDraft, guards: Guards, as_if_enabled: bool) -> None:
         self.draft, self.guards, self.as_if_enabled = draft, guards, as_if_enabled
         self.budget, self.working_gpus_out = draft.budget(guards.budget), draft.working_gpus_out()
-        # Each node gets one order, and so one restart, for all of its wishes.
+        # Each node gets one change, and so one restart, for all of its proposals.
         self.changes: dict[str, NodeChange] = {}
         self.restarting: set[str] = set()
         self.unfenced: set[str] = set()
@@ -142,7 +148,7 @@ class _Approval:
         change = _joined(self.changes.get(name), proposal.change)
         is_blocked = change.rewrite_gpu_list and self._is_blocked(host, sweep, change)
         change = replace(change, claims_whole_node=change.claims_whole_node or is_blocked)
-        # After a failure the estimate may have been wrong, so the node's own look decides, if the guards allow that.
+        # After a failure the estimate may have been wrong, so the node's own check decides, if the guards allow that.
         wide = replace(change, claims_whole_node=True)
         if self.draft.entries[host].memory.failures and proposal.rank < Rank.GPU_RETURN and change.rewrite_gpu_list:
             change = change if self._guard(name, host, wide, restarts=False) else wide
@@ -163,7 +169,7 @@ class _Approval:
         return None
 
     def _is_blocked(self, host: str, sweep: Sweep, change: NodeChange) -> bool:
-        """Whether a container would hold GPUs both on and off the new list."""
+        """Say whether a container would hold GPUs both on and off the new list."""
         entry = self.draft.entries[host]
         marks = marks_after(entry.marks, change, ())
         if sweep.is_running and sweep.cannot_start and not entry.marks.waiting:

@@ -121,7 +121,10 @@ def summary(report: Report) -> Iterator[Line]:
 
 
 def metrics(report: Report, now: int, part: str, *, succeeded: bool) -> dict[str, str]:
-    """Each file's text, by its name. The time of the last good sweep has its own, which a bad run leaves alone."""
+    """Give the text of each metrics file, by its name.
+
+    The time of the last good sweep has a file of its own, which a bad run leaves alone.
+    """
     nodes, own = report["nodes"], {"slice": part}
     out = Counter(
         (name, item["kind"], item["owner"]) for name, node in nodes.items() for item in node["out_of_service"]

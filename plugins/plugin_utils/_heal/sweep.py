@@ -99,5 +99,8 @@ def symptom_of(signal: Signal, *, just_booted: bool) -> Symptom:
 
 
 def counts_against_gpu(signal: Signal, changed_verdicts: frozenset[str]) -> bool:
-    """A slowdown that lasts is a failure, though one sample of it is only degraded."""
+    """Say whether a signal is a reason to fence its GPU.
+
+    A slowdown that lasts is a failure, though one sample of it is only degraded.
+    """
     return signal.verdict == FAILED or (signal.name == "hardware-slowdown" and signal.name not in changed_verdicts)

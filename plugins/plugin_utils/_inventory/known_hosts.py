@@ -41,7 +41,7 @@ class KnownHosts:
                 self._plain.setdefault(name, []).append((kind, key))
 
     def keys_of(self, name: str) -> list[Key]:
-        """`name` is `[host]:port` for a port other than 22."""
+        """List the known keys of a host. `name` is `[host]:port` for a port other than 22."""
         name = name.lower()
         keys = [
             *self._plain.get(name, ()),

@@ -25,7 +25,7 @@ _ADDRESS_SETTINGS = ("hostname", "webapp.address", "webapp.https.address")
 
 
 def read_members(fetch: Fetch, urls: Sequence[str], user: str | None) -> Entry:
-    """`nodes` and `resourcemanagers` by host name, and the names that were `left_out`."""
+    """Ask the cluster for its `nodes` and `resourcemanagers` by host name, and give the names that were `left_out`."""
     cluster = await_active(lambda: read_cluster(fetch, urls, user, live_maximum=False), SHORT_WAIT_SECONDS).facts()
     # A NodeManager that changed its port is listed twice, and the live record is the one that counts.
     nodes = {node["host"]: node for node in sorted(cluster["nodes"], key=lambda node: YarnState(node["state"]).is_live)}
@@ -43,7 +43,7 @@ def read_members(fetch: Fetch, urls: Sequence[str], user: str | None) -> Entry:
 
 
 def _managers(fetch: Fetch, cluster: Entry, user: str | None) -> dict[str, Entry]:
-    """By the active one's settings, since an address that we were given may be a proxy's."""
+    """List the ResourceManagers by the active one's settings, since an address that we were given may be a proxy's."""
 
     def settings(names: Sequence[str]) -> list[Definition]:
         queries = (urlencode({"name": name} | ({"user.name": user} if user else {})) for name in names)

@@ -28,7 +28,7 @@ class Login:
 
 
 def run_by_program(login: Login, command: str, script: bytes, seconds: int) -> bytes:
-    """Its output, and then its errors."""
+    """Run a script with the `ssh` program. Give its output, and then its errors."""
     options = {
         "BatchMode": "yes",
         "ConnectTimeout": CONNECT_SECONDS,

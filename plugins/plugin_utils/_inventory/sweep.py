@@ -35,7 +35,7 @@ _SPARE_SECONDS = 30
 
 
 def sweep(hosts: Mapping[str, Mapping[str, Any]], options: Mapping[str, Any]) -> dict[str, Entry]:
-    """`hosts` has each one's variables. A wrong one fails the sweep before it starts."""
+    """Probe the GPUs of every host. `hosts` has each one's variables. A wrong one fails the sweep before it starts."""
     transport = run_by_program if options["transport"] == "ssh" else _paramiko()
     visits = {name: _Visit(name, variables, options, transport) for name, variables in hosts.items()}
     with ThreadPoolExecutor(options["forks"]) as pool:

@@ -24,7 +24,7 @@ class Share:
         return cls(float(match[1] or match[2]), match[2] is not None)
 
     def of(self, whole: int, at_least: int) -> int:
-        """Only a percentage is raised to `at_least`."""
+        """Give this share of a whole. Only a percentage is raised to `at_least`."""
         return max(int(whole * self.amount / 100), at_least) if self.is_percentage else int(self.amount)
 
 
@@ -35,7 +35,7 @@ def is_wholly_out(entry: Entry) -> bool:
 
 
 def gpus_out(entry: Entry) -> set[str]:
-    """Dead or not."""
+    """Give the UUIDs of the node's GPUs that are out of service or claimed, dead or working."""
     if is_wholly_out(entry):
         return set(entry.gpus)
     return {*entry.marks.fences, *(uuid for claim in entry.claims.values() for uuid in claim.gpus)} & set(entry.gpus)

@@ -81,7 +81,10 @@ class NodeChange:
 
 
 def marks_after(old: Marks, change: NodeChange, dead: Collection[str]) -> Marks:
-    """An operator takes over the marks of others. Nobody else changes a mark that is not theirs."""
+    """Give the marks that a node has after a change.
+
+    An operator takes over the marks of others. Nobody else changes a mark that is not theirs.
+    """
 
     def settled(present: Mark | None, wanted: Mark | None, lifted: bool) -> Mark | None:
         if present is None:

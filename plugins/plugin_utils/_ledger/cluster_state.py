@@ -65,12 +65,12 @@ class ClusterState:
 
     @cached_property
     def nodes(self) -> dict[str, ClusterNode]:
-        """A host that is listed twice counts by its live record."""
+        """The ResourceManager's nodes, by host. A host that is listed twice counts by its live record."""
         return {node.host: node for node in sorted(self.active.nodes or (), key=lambda node: node.state.is_live)}
 
     @cached_property
     def excluded_by_us(self) -> set[str]:
-        """On any ResourceManager."""
+        """The hosts that have an entry of ours in any ResourceManager's exclude file."""
         files = (view.exclude for view in self.managers.values())
         return {
             host

@@ -42,7 +42,7 @@ class ApprovedChange:
 
 
 def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The node's GPUs and its dead ones. A card that has vanished stays, until another makes up the number."""
+    """Give the node's GPUs and its dead ones. A card that has vanished stays, until another makes up the number."""
     if entry.gpus == report.gpus:
         return report.gpus, report.dead
     known = set(entry.gpus) - set(report.reserved)
@@ -70,7 +70,7 @@ class LedgerDraft:
         self._readmit: set[str] = set()
 
     def host_of(self, name: str, names: Sequence[str]) -> str | None:
-        """The ResourceManager's name for an inventory host."""
+        """Give the ResourceManager's name for an inventory host."""
         for candidate in names:
             if candidate in self.cluster.nodes or (candidate in self.entries and self.entries[candidate].name):
                 return candidate
@@ -128,7 +128,7 @@ class LedgerDraft:
         return replace(entry, claims=claims, drain=entry.drain if keeps_drain else None)
 
     def sizes(self) -> list[int]:
-        """The GPUs of each node that the ledger or the ResourceManager knows."""
+        """Give the GPUs of each node that the ledger or the ResourceManager knows."""
         sizes = {host: node.gpus for host, node in self.cluster.nodes.items()}
         sizes |= {host: max(len(entry.gpus), sizes.get(host, 0)) for host, entry in self.entries.items()}
         return list(sizes.values())
@@ -168,7 +168,7 @@ class LedgerDraft:
         weight: int = 0,
         overrides: dict[str, int] | None = None,
     ) -> None:
-        """The last three are for a drain."""
+        """Enter a node's change, and claim what it takes out. `deadline`, `weight` and `overrides` are for a drain."""
         entry = replace(self.entries.get(host) or Entry(), name=name)
         old_drain = entry.drain
         if change.drain:
@@ -230,7 +230,10 @@ class LedgerDraft:
         return entry, replace(change, start=drain.stops_daemon, overrides=drain.overrides)
 
     def release_claim(self, name: str, approved: ApprovedChange, report: NodeReport | None, *, was_tried: bool) -> None:
-        """A claim stays while it is unknown what became of the node."""
+        """Enter a node's report, and free this run's claim on it.
+
+        A claim stays while it is unknown what became of the node.
+        """
         if report:
             self.observe(name, report)
         entry = self.entries.get(approved.host)
@@ -266,7 +269,7 @@ class LedgerDraft:
         return self.cluster.nodes[host].gpus if self.cluster.state_of(host) is YarnState.RUNNING else 0
 
     def _left_on(self, host: str, entry: Entry | None) -> int:
-        """The GPUs on offer once every claim is carried out."""
+        """Give the GPUs on offer once every claim is carried out."""
         if entry is None or entry.is_plain:
             return self.registered(host)
         return 0 if is_wholly_out(entry) else min(self.registered(host), len(set(entry.gpus) - gpus_out(entry)))
@@ -301,7 +304,7 @@ class LedgerDraft:
         return None
 
     def _working(self, entries: Mapping[str, Entry]) -> dict[str, dict[str, int]]:
-        """What each running node has, once every claim is carried out."""
+        """Give what each running node has, once every claim is carried out."""
         sizes = {}
         for host, node in self.cluster.nodes.items():
             entry = entries.get(host) or Entry()

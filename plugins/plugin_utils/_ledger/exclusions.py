@@ -32,7 +32,7 @@ def excluded_by_others(cluster: ClusterState, host: str) -> bool:
 def plan_exclusions(
     cluster: ClusterState, add: Mapping[str, int | None], remove: Collection[str]
 ) -> dict[str, ResourceManagerWrite]:
-    """`add` has each host's deadline."""
+    """Plan each exclude file with these hosts added and removed. `add` has each host's deadline."""
     if not cluster.is_complete:
         raise Refusal(f"a failover reads the other exclude file, so each must be written, and {cluster.gap}")
     writes, expected = {}, dict[str, bool]()

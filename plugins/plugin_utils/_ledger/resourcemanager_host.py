@@ -111,7 +111,7 @@ def _exclude(host: Channel, options: Options, write: ResourceManagerWrite, *, is
     own_url = identity(daemon, loaded(daemon, None if daemon.missing_configuration() else daemon.files)[0])[1]
 
     def is_active() -> bool:
-        """Without an answer, it is as it was when the change was planned."""
+        """Say whether this ResourceManager is active. Without an answer, it is as when the change was planned."""
         state = http.text(ask(daemon, f"{own_url}/ws/v1/cluster/info"), "clusterInfo", "haState")
         return write.was_active if state is None else state == "ACTIVE"
 

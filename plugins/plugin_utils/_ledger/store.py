@@ -35,7 +35,7 @@ class LedgerStore:
         _check(reply, "locked")
 
     def write(self, ledger: Ledger | None, more_seconds: int) -> None:
-        """Without a ledger, it only proves that the lock is still ours."""
+        """Write the ledger, and extend the lock. Without a ledger, only prove that the lock is still ours."""
         step = command(
             "guarded", self._state_dir, "store" if ledger else "renew", self._run_id, LEASE_SECONDS + more_seconds
         )

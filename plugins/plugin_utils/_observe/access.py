@@ -22,7 +22,10 @@ def chosen_access(options: Options) -> Access:
 
 
 def daemons_access(chosen: Access, daemon: str, config: Configuration, jvm: Jvm, host: str) -> Access:
-    """`daemon` is as in Hadoop's settings. The keytab that these name is only ever read as the daemon's user."""
+    """Work out how to log in and whom to trust, from the daemon's own settings.
+
+    `daemon` is as in Hadoop's settings. The keytab that these name is only ever read as the daemon's user.
+    """
     own_conf = jvm.system_properties.get("java.security.krb5.conf") or jvm.env.get("KRB5_CONFIG")
     access = replace(chosen, host=host, krb5_conf=chosen.krb5_conf or own_conf)
     if chosen.keytab or not uses_kerberos(config):

@@ -11,7 +11,7 @@ ADDRESS = re.compile(r"[0-9.]+|[0-9a-fA-F]*:[0-9a-fA-F:.]*")
 
 
 def addresses_of(daemon: Daemon, hosts: list[str]) -> dict[str, str]:
-    """The first address of each name, which is the one that Hadoop goes by."""
+    """Give the first address of each name, which is the one that Hadoop goes by."""
     look_up = """look_up() { for name; do echo "$name $(getent ahosts -- "$name" | head -n 1)"; done; }\n"""
     names = [host for host in hosts if not ADDRESS.fullmatch(host)]
     reply = (

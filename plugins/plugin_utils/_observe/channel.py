@@ -16,7 +16,7 @@ class Channel(Protocol):
     """Runs a script on one host, and gives the sections that it printed."""
 
     def __call__(self, body: str, *, private: bool = False, is_cleanup: bool = False) -> Sections:
-        """A cleanup, such as the release of a lock, runs even when ansible-playbook has been killed."""
+        """Run a script. A cleanup, such as the release of a lock, runs even when ansible-playbook has been killed."""
 
 
 @cache

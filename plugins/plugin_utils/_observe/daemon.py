@@ -100,7 +100,7 @@ class Daemon:
 
     @property
     def runs_under_unit(self) -> bool:
-        """Or would, once started."""
+        """Whether the daemon runs under its systemd unit, or would once started."""
         process = self.process
         own = (
             process is None
@@ -120,7 +120,7 @@ class Daemon:
         return f"several processes look like the {self.role.title}: pids {pids}" if pids and not self.process else None
 
     def _arguments(self) -> tuple[Sequence[str], Sequence[str]]:
-        """The JVM's own, and those after the main class."""
+        """Split the daemon's arguments into the JVM's own, and those after the main class."""
         arguments = self.process.arguments if self.process else (self.role.main_class,)
         main = arguments.index(self.role.main_class)
         return arguments[:main], arguments[main:]
@@ -139,7 +139,10 @@ class Daemon:
         return Jvm({}, home | self.system_properties(), overrides, scripts_text, is_real=process is not None)
 
     def missing_configuration(self) -> Problem | None:
-        """Hadoop would start on its defaults, but it is far likelier that we look in the wrong place."""
+        """Say so if the daemon's configuration was not found.
+
+        Hadoop would start on its defaults, but it is far likelier that we look in the wrong place.
+        """
         fix = "Set gpufleet_conf_dir to the daemon's configuration directory, and let the daemon's user enter it."
         if self.conf_dir is None:
             message = f"no {self.role.title} runs, and none of the usual directories holds a yarn-site.xml"
@@ -165,7 +168,10 @@ def _defined(arguments: Sequence[str]) -> dict[str, str]:
 def find_daemon(
     host: Channel, role: Role, options: Options, files: Sequence[str] | None = None, also: Sequence[str] = ()
 ) -> Daemon:
-    """`files` are fetched on the way; by default those that the daemon loads, and those in `also`."""
+    """Find a host's NodeManager or ResourceManager, running or not.
+
+    `files` are fetched on the way; by default those that the daemon loads, and those in `also`.
+    """
     checked_release(options.get("hadoop_version"))
     files = (*SITE_FILES, role.further_file, *_ENV_SCRIPTS, *also) if files is None else files
     seconds, wanted_dir = max(options["probe_timeout"], 20), _clean(options["conf_dir"])
@@ -233,7 +239,7 @@ def intent_path(state_dir: str, daemon: Daemon) -> str:
 
 
 def loaded(daemon: Daemon, files: DaemonFiles | None) -> tuple[Configuration, Configuration]:
-    """The site's configuration, and the same with the daemon's further file; or the reason to touch nothing."""
+    """Give the site's configuration, and the same with the daemon's further file. Raise if they cannot be used."""
     if daemon.ambiguity:
         raise ProbeError(f"{daemon.ambiguity}, so nothing is written")
     problem = daemon.missing_configuration() or (next(iter(files.problems), None) if files else None)

@@ -54,7 +54,7 @@ class DaemonUser:
         return f"Ansible is neither root nor {self.account.name}"
 
     def run(self, body: str) -> Sections:
-        """Runs shell in which `as_user` and the other functions of user.sh are ready."""
+        """Run shell in which `as_user` and the other functions of user.sh are ready."""
         who = command("act_as", self.account.name) if self.account else command("act_as_owner", self._conf_dir)
         return self._run(functions("user") + who + body)
 
@@ -70,7 +70,10 @@ class DaemonUser:
         self._files.update(zip(paths, self.contents(sections, "wanted"), strict=False))
 
     def contents(self, sections: Sections, name: str) -> Iterator[bytes | Absence]:
-        """Of each file that `read_files` was given; without end, since it may have been cut off."""
+        """Give the content of each file that `read_files` was given.
+
+        It never ends, since the reply may have been cut off.
+        """
         section = sections.get(f"files {name}", Section(b"", None))
         mark, _, rest = section.body.partition(b"\n")
         content, *parts = rest.split(mark + b" ") if mark else [b""]
@@ -91,7 +94,7 @@ class DaemonUser:
         return body if status == 0 else _ABSENCES.get(status, Absence.DENIED_TO_US)
 
     def paths_in(self, sections: Sections) -> dict[str, PathInfo]:
-        """The answers of every `inspect` whose section's name starts with `paths`."""
+        """Give the answers of every `inspect` whose section's name starts with `paths`."""
         fields = "".join(section.text for name, section in sections.items() if name.startswith("paths")).split("\0")
         return {path: self._path_info(facts) for path, facts in zip(fields[::2], fields[1::2], strict=False)}
 

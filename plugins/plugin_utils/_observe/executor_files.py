@@ -25,7 +25,10 @@ class ExecutorFile:
 
 
 def candidates(chosen: str | None, program: str | None, conf_dir: str) -> list[str]:
-    """The place is compiled into the executor; by default it is ../etc/hadoop from its own directory."""
+    """List the places where container-executor.cfg may be.
+
+    The place is compiled into the executor; by default it is ../etc/hadoop from its own directory.
+    """
     beside = [posixpath.normpath(f"{program}/../../etc/hadoop/{NAME}")] if program else []
     return [chosen] if chosen else [*beside, f"{conf_dir}/{NAME}"]
 

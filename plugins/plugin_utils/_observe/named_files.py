@@ -29,7 +29,7 @@ lesser_user() {
 
 
 def check_setting(daemon: Daemon, setting: str, path: str, *, from_cwd: bool = False) -> None:
-    """`path` is what the setting names."""
+    """Check that we may write to `path`, which one of Hadoop's settings names."""
     config = daemon.files.config
     assert config is not None
     place, has_variables = config.place(setting), "${" in (config.raw(setting) or "")

@@ -89,7 +89,7 @@ class NodeState:
         return count or static_amounts(self.worker, [keys.GPU]).get(keys.GPU, 0)
 
     def overrides(self, after: Configuration) -> tuple[dict[str, int], bool]:
-        """The operator's, and whether one is surely so."""
+        """Give the operator's resource overrides, and whether one is surely an override."""
         wanted, known = resource_overrides(self.worker, self.in_force, after, self.total)
         limit = operators_gpus(self.marks, self.total.get(keys.GPU), self.gpus_in_force)
         if self.interrupted is not None:
@@ -101,7 +101,7 @@ class NodeState:
         return restart_hazards(self.worker, self.in_force, after, pairs, fixes_kill_mode=fixes_kill_mode)
 
     def needs_empty_node(self, after: Configuration, start: Startup | None) -> str | None:
-        """Why these files must not be in place while the present containers live, whoever starts the daemon."""
+        """Say why these files must not be in place while the present containers live, whoever starts the daemon."""
         reasons = self.hazards(after, start, fixes_kill_mode=True).absolute if self.is_busy else ()
         return (
             f"containers are running, and {' and '.join(reasons)}; run again when the node is empty"
@@ -136,7 +136,10 @@ def node_state_of(worker: Worker, options: Options, cluster: ClusterView | str) 
 
 
 def identified(health: HostHealth, baseline: Sequence[KnownGpu]) -> HostHealth:
-    """A card that no longer gives its UUID is taken for the one that was recorded in its slot."""
+    """Fill in missing UUIDs from our record.
+
+    A card that no longer gives its UUID is taken for the one that was recorded in its slot.
+    """
     seen = {judged.gpu.uuid for judged in health.gpus}
     by_slot = {known.pci_bus_id: known.uuid for known in baseline if known.pci_bus_id and known.uuid not in seen}
     gpus = (
@@ -147,7 +150,7 @@ def identified(health: HostHealth, baseline: Sequence[KnownGpu]) -> HostHealth:
 
 
 def faults_of(uuid: str, health: HostHealth) -> list[str]:
-    """The proof that a GPU is dead; empty if there is none."""
+    """Give the proof that a GPU is dead; empty if there is none."""
     judged = next((each for each in health.gpus if each.gpu.uuid == uuid), None)
     if judged is None and health.complete:
         return ["it is missing from the host"]

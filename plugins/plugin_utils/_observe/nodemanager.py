@@ -119,7 +119,7 @@ def _recorded_home(daemon: Daemon, state_dir: str) -> str | None:
 def inspect_files(
     daemon: Daemon, files: DaemonFiles, options: Options, known: Evidence
 ) -> tuple[Evidence, ExecutorFile | None]:
-    """The evidence for files that are not written yet."""
+    """Gather the evidence for files that are not written yet."""
     assert files.config is not None
     sections = daemon.user.run(functions("nodemanager") + _file_steps(daemon, files, files.config, options))
     evidence = replace(
@@ -178,7 +178,7 @@ def _cgroup_steps(parent: str, pattern: str, hierarchy: str) -> str:
 
 
 def _discovery_step(daemon: Daemon, config: Configuration) -> str:
-    """Empty unless the NodeManager would run a discovery program."""
+    """Give the shell that runs the discovery program, or nothing unless the NodeManager would run one."""
     if not (uses_gpu_plugin(config) and discovery.is_automatic(config)):
         return ""
     release, path = release_of(daemon.version), discovery.configured_path(config, daemon.cwd)

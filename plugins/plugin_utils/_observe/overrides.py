@@ -15,7 +15,7 @@ _MANDATORY = {"memory-mb": (keys.NM_MEMORY, 8192), "vcores": (keys.NM_VCORES, 8)
 def resource_overrides(
     worker: Worker, before: Configuration, after: Configuration, total: Mapping[str, int]
 ) -> tuple[dict[str, int], bool]:
-    """The amounts other than GPUs that the ResourceManager should show again, and whether one is surely an override.
+    """Give the amounts other than GPUs to put back after a restart, and whether one is surely an override.
 
     Nothing in YARN marks an override: it is whatever the total there has that the NodeManager's settings do not.
     """
@@ -37,7 +37,10 @@ def resource_overrides(
 
 
 def configured_size(worker: Worker, config: Configuration) -> dict[str, int]:
-    """Where it would detect its hardware, Hadoop's defaults stand in."""
+    """Give the resources that a node's files would register.
+
+    Where it would detect its hardware, Hadoop's defaults stand in.
+    """
     size = dict(static_amounts(worker, resource_types.declared_types(config)))
     for name, (setting, default) in _MANDATORY.items():
         amount = java.parse_setting_integer(config.get(setting) or "-1")
@@ -51,7 +54,10 @@ def static_amounts(worker: Worker, names: list[str]) -> Mapping[str, int]:
 
 
 def operators_gpus(marks: Marks, registered: int | None, in_force: int) -> int | None:
-    """The operator's lower count. The recorded one stands as long as the ResourceManager shows what we left there."""
+    """Give the operator's lower GPU count.
+
+    The recorded one stands while the ResourceManager shows what we left there.
+    """
     recorded = marks.operators_gpus
     ours = 0 if marks.waiting else in_force if recorded is None else min(recorded, in_force)
     if registered in (None, ours):

@@ -71,14 +71,17 @@ def _process(sections: Sections, pid: int) -> Process:
 
 
 def _address(words: str) -> str:
-    """/proc writes an address as 32-bit words, which are little-endian on every machine with NVIDIA's driver."""
+    """Read an IP address from /proc/net.
+
+    /proc writes an address as 32-bit words, which are little-endian on every machine with NVIDIA's driver.
+    """
     address = ip_address(b"".join(bytes.fromhex(words[start : start + 8])[::-1] for start in range(0, len(words), 8)))
     address = getattr(address, "ipv4_mapped", None) or address
     return ANY_ADDRESS if address.is_unspecified else f"[{address}]" if address.version == 6 else str(address)
 
 
 def choose_daemon(processes: list[Process], main_pid: int | None, trusted_uid: int | None) -> Choice:
-    """The unit's main process, or else the one match that the YARN user owns and that is no container."""
+    """Choose the unit's main process, or else the one match that the YARN user owns and that is no container."""
     own = {str(process.pid) for process in processes if process.uids == {trusted_uid} or process.pid == main_pid}
     matches, ignored = [], []
     for process in processes:

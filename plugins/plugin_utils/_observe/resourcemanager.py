@@ -63,7 +63,7 @@ def observe_resourcemanager(host: Channel, options: Options) -> ResourceManager:
 
 
 def own_address(daemon: Daemon, config: Configuration) -> tuple[str, tuple[str, int]] | None:
-    """This host's id among the ResourceManagers, and its web address."""
+    """Give this host's id among the ResourceManagers, and its web address."""
     addresses = web_addresses.resourcemanager_addresses(config).items()
     names = {name.lower() for name in daemon.host_names}
     names |= {name.partition(".")[0] for name in names if not name[:1].isdigit()}
@@ -75,7 +75,7 @@ def own_address(daemon: Daemon, config: Configuration) -> tuple[str, tuple[str, 
 
 
 def identity(daemon: Daemon, config: Configuration) -> tuple[str, str]:
-    """Its id, and its address from its own host."""
+    """Give this ResourceManager's id, and its URL from its own host."""
     own = own_address(daemon, config)
     if own is None:
         raise ConfigUnknown(
@@ -93,7 +93,7 @@ def ha_state(daemon: Daemon, own_url: str) -> str | None:
 
 
 def started_on(daemon: Daemon, url: str) -> int | None:
-    """It changes at each start and each failover."""
+    """Ask when the ResourceManager started. That changes at each start and each failover."""
     return number(ask(daemon, f"{url}/ws/v1/cluster/info"), "clusterInfo", "startedOn")
 
 
@@ -107,12 +107,12 @@ def _in_force(daemon: Daemon, config: Configuration) -> Mapping[str, str | None]
 
 
 def await_cluster(host: Channel, options: Options, daemon: Daemon, seconds: int = FAILOVER_SECONDS) -> ClusterView:
-    """Without the live maximum, which would use up an application id."""
+    """Wait for an active ResourceManager, and read the cluster. The live maximum would use up an application id."""
     return await_active(lambda: ask_cluster(host, options, daemon, live_maximum=False), seconds)
 
 
 def ask_cluster(host: Channel, options: Options, daemon: Daemon | None, *, live_maximum: bool) -> ClusterView:
-    """From this host, at `rm_url` or at the addresses in its files."""
+    """Read the cluster from this host, at `rm_url` or at the addresses in its files."""
     urls = [base_url(address) for address in options["rm_url"] or ()]
     if urls and daemon is None:
         fetch = web.fetcher(lambda body: host(functions("user") + body), chosen_access(options))

@@ -38,7 +38,7 @@ def is_busy(worker: Worker, at_rm: ClusterNode | None) -> bool:
 
 
 def devices_in_use(worker: Worker, health: HostHealth | None) -> tuple[Device, ...] | None:
-    """The pairs under which containers may hold GPUs; None if they are unknown."""
+    """Give the pairs under which containers may hold GPUs; None if they are unknown."""
     running = worker.running
     if running is None or running.settings is None:
         return worker.startup.devices
@@ -59,7 +59,10 @@ def restart_hazards(
     *,
     fixes_kill_mode: bool,
 ) -> Hazards:
-    """`before` holds the values in force, and `pairs` the devices before and after, unless a look decides."""
+    """Find why a restart would harm running containers.
+
+    `before` holds the values in force, and `pairs` the devices before and after, unless the transaction checks those.
+    """
     lethal = recovery_gaps(before)
     if worker.running and (mode := killing_mode(worker)) and not fixes_kill_mode:
         lethal.append(f"the unit has KillMode={mode}")
@@ -88,6 +91,6 @@ def restart_hazards(
 
 
 def killing_mode(worker: Worker) -> str | None:
-    """The KillMode of the NodeManager's unit, if stopping the unit kills the containers too."""
+    """Give the KillMode of the NodeManager's unit, if stopping the unit kills the containers too."""
     mode = worker.daemon.unit.get("KillMode")
     return mode if worker.daemon.runs_under_unit and mode in ("control-group", "mixed") else None

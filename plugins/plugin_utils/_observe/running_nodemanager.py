@@ -38,7 +38,7 @@ class RunningNodeManager:
     openable: Mapping[str, frozenset[int]] = field(default_factory=dict)
 
     def holders(self) -> dict[int, list[str]] | None:
-        """The containers that hold each minor; None if that cannot be told for all of them."""
+        """Give the containers that hold each minor; None if that cannot be told for all of them."""
         if self.assigned is not None and all(minor is not None for _, minor in self.assigned):
             pairs = [(container, minor) for container, minor in self.assigned if minor is not None]
         else:

@@ -101,7 +101,7 @@ class SafeMode:
 
     @property
     def is_stuck(self) -> bool:
-        """Its guard lives, and should have ended it."""
+        """Whether the guard lives, and should have ended safe mode by now."""
         episode = self.episode
         if not (episode and self.has_guard):
             return False
@@ -113,7 +113,7 @@ class SafeMode:
 
 
 def scheduler_of(daemon: Daemon, config: Configuration) -> tuple[str | None, str]:
-    """Its kind, or None for one without a hold; and its file."""
+    """Give the scheduler's kind, or None for one without a hold, and its file."""
     if config.trimmed(keys.SCHEDULER) == keys.FAIR_SCHEDULER:
         name = config.trimmed(keys.FAIR_ALLOCATIONS).removeprefix("file://")
         return (None, name) if "://" in name else (hold.FAIR, posixpath.join(daemon.conf_dir or "", name))
@@ -160,7 +160,10 @@ def read_nodes(daemon: Daemon, active_url: str) -> list[ClusterNode]:
 def status(
     daemon: Daemon, mode: SafeMode, active_url: str | None, asked: Sequence[Need] | None = None
 ) -> dict[str, Any]:
-    """The public shape. It measures the threshold that was asked for, or else the one in force, or the stored one."""
+    """Give safe mode's state in its public shape.
+
+    It measures the threshold that was asked for, or else the one in force, or the stored one.
+    """
     episode = mode.episode
     threshold = asked or (episode.threshold if episode else mode.armed.threshold if mode.armed else ())
     is_measured = bool(active_url and (threshold or mode.is_on))

@@ -19,7 +19,7 @@ _CLUSTER_LIMIT = 8 * OUTPUT_LIMIT
 
 
 def request(daemon: Daemon, name: str, urls: Sequence[str]) -> str:
-    """Shell for `DaemonUser.run`; `replies` reads the answer."""
+    """Give the shell that fetches these URLs, for `DaemonUser.run`. `replies` reads the answer."""
     return _call(name, http.curl_command("GET", urls, daemon.access), 2 * http.SECONDS)
 
 
@@ -46,7 +46,7 @@ def _streams(sections: Sections, name: str, limit: int) -> tuple[str, str]:
 
 
 def own_url(daemon: Daemon, config: Configuration, address: tuple[str, int] | None) -> str | None:
-    """None unless the daemon's user listens on that port: any job could hold one that the daemon does not."""
+    """Give the daemon's URL, or None unless its user listens on that port: any job could hold a port that is free."""
     if daemon.process is None or address is None:
         return None
     host, port = address
@@ -64,7 +64,7 @@ def local_url(daemon: Daemon, config: Configuration, host: str, port: int) -> st
 
 
 def with_user(daemon: Daemon, url: str, **query: str) -> str:
-    """Under simple authentication Hadoop wants to be told who is asking."""
+    """Add the daemon's user to a URL. Under simple authentication Hadoop wants to be told who is asking."""
     return f"{url}?{urlencode(query | ({'user.name': daemon.user.account.name} if daemon.user.account else {}))}"
 
 
@@ -73,7 +73,7 @@ def settings_request(daemon: Daemon, base: str, names: Sequence[str]) -> str:
 
 
 def settings_in_force(sections: Sections, names: Sequence[str]) -> dict[str, str | None] | str:
-    """The values that the daemon started with, or else what the trouble was."""
+    """Give the values that the daemon started with, or else what the trouble was."""
     values = {}
     for name, reply in zip(names, replies(sections, "settings", len(names)), strict=True):
         if reply.json() is None and reply.status != 404:

@@ -164,7 +164,10 @@ def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> t
 
 
 def _holders_are_certain(planner: ChangePlanner, held: Holdings, used: int) -> bool:
-    """A container that YARN did not restrict, as under Docker, seems to hold every GPU, and must not be ended."""
+    """Say whether it is certain which container holds which GPU.
+
+    A container that YARN did not restrict, as under Docker, seems to hold every GPU, and must not be ended.
+    """
     assigned = planner.worker.running.assigned if planner.worker.running else None
     minors = [minor for each in held.values() for minor in each]
     known = assigned is None or held.keys() <= {name for name, _ in assigned}

@@ -1,4 +1,4 @@
-"""From an operator's words to an order, and from an order to a node's marks."""
+"""Finds the UUIDs of the GPUs that an operator has named by index, bus id or UUID."""
 
 from __future__ import annotations
 

@@ -31,7 +31,10 @@ def refusal(wait: Wait) -> ConfigError:
 
 class ChangePlanner(WorkerPlanner):
     def __init__(self, node: NodeState, options: Options, change: NodeChange, postponed_for: str | None) -> None:
-        """`postponed_for` is why the check after the stop has postponed this change several times, if it has."""
+        """Begin the plan of one change.
+
+        `postponed_for` is why the check after the stop has postponed this change several times, if it has.
+        """
         super().__init__(node, options)
         self.change, self.postponed_for = change, postponed_for
         dead = [*change.dead, *node_report(node, node.record).dead]

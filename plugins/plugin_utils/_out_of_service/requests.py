@@ -1,4 +1,4 @@
-"""An operator's request over several nodes: granted whole, or refused whole."""
+"""An operator's request over several nodes: approved whole, or refused whole."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Request:
     # None for a host that cannot be reached, which can still be drained.
     report: NodeReport | None
     address: str = ""
-    # Whether the order changes anything on the node itself.
+    # Whether the request changes anything on the node itself.
     changes: bool = True
 
 

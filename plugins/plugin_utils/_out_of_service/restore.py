@@ -18,7 +18,10 @@ from .planner import ChangePlanner, refusal
 def restoring_change(
     named: Sequence[str] | None, kinds: Collection[str], marks: Marks, health: HostHealth, *, force: bool
 ) -> tuple[NodeChange, list[str]]:
-    """`named` is None for every GPU. A GPU that is still bad stays out, which is an error if it was named."""
+    """Give the change that lifts what may be lifted, and say what stays out.
+
+    `named` is None for every GPU. A GPU that is still bad stays out, which is an error if it was named.
+    """
     uuids = [uuid for uuid in marks.fences if "fence" in kinds and (named is None or uuid in named)]
     bad = {uuid: faults for uuid in uuids if not force and (faults := faults_of(uuid, health))}
     notes = [f"{uuid} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]

@@ -12,12 +12,15 @@ _PLAIN = re.compile(r"[\w.:/-]{1,80}", re.ASCII)
 
 
 def slice_name(play_hosts: Iterable[str], *, is_sliced: bool) -> str | None:
-    """AWX does not tell a job which slice it is, so a slice goes by its first host."""
+    """Name this slice of a job. AWX does not tell a job which slice it is, so a slice goes by its first host."""
     return re.sub(r"\W", "_", min(play_hosts), flags=re.ASCII) if is_sliced else None
 
 
 def published(playbook: str, content: Mapping[str, Any], part: str | None) -> Artifact:
-    """A workflow keeps one value for each name, so each slice has its own."""
+    """Give the artifact under its variable's name.
+
+    A workflow keeps one value for each name, so each slice has its own.
+    """
     return {f"gpufleet_artifact_{part}" if part else "gpufleet_artifact": {"playbook": playbook, **content}}
 
 

@@ -17,7 +17,7 @@ _MOST_NAMES = 5
 
 
 def grouped(texts: Iterable[tuple[str, str]], severity: str) -> Iterator[Line]:
-    """Each text once, with the hosts that it is about."""
+    """Give each text once, after the hosts that it is about."""
     hosts_of: dict[str, list[str]] = {}
     for host, text in texts:
         hosts_of.setdefault(text, []).append(host)
@@ -53,7 +53,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def messages(result: Mapping[str, Any]) -> Iterator[str]:
-    """What a person should read after one host's step."""
+    """List what a person should read after one host's task."""
     yield from result.get("notes", ())
     if result.get("pending"):
         yield f"restart pending: {result['pending']}"

@@ -29,7 +29,8 @@ def described(status: Mapping[str, Any]) -> Iterator[str]:
     for part in status["progress"] or ():
         yield _progress(part)
     if missing := status["missing_nodes"]:
-        yield f"{', '.join(missing)} {'are' if missing[1:] else 'is'} not registered with the ResourceManager as running"
+        verb = "are" if missing[1:] else "is"
+        yield f"{', '.join(missing)} {verb} not registered with the ResourceManager as running"
     for loan in status["loans"]:
         yield f"lent to {loan['node']}: {', '.join(f'{name}={amount}' for name, amount in loan['lent'].items())}"
 

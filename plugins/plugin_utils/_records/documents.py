@@ -17,7 +17,7 @@ Kind = TypeVar("Kind")
 
 
 def load(kind: type[Kind], data: Any) -> Kind:
-    """Raises TypeError or KeyError unless the data has that shape throughout."""
+    """Build a dataclass from JSON. Raise TypeError or KeyError unless the data has that shape throughout."""
     return cast(Kind, _load(kind, data))
 
 
@@ -57,12 +57,12 @@ def _fields_that_are_set(value: Any) -> dict[str, Any]:
 
 
 def to_json(value: object) -> str:
-    """A field that has its default is left out."""
+    """Encode a value. A field that has its default is left out."""
     return json.dumps(value, default=_fields_that_are_set, separators=(",", ":"))
 
 
 def pack(value: object) -> str:
-    """One word, which Ansible neither templates nor walks."""
+    """Encode a value for another task as one word, which Ansible neither templates nor walks."""
     return base64.b64encode(zlib.compress(to_json(value).encode(), 1)).decode()
 
 
@@ -71,7 +71,7 @@ def unpack(kind: type[Kind], word: str) -> Kind:
 
 
 def read_document(path: str, content: bytes | Absence) -> dict[str, Any] | None:
-    """One of our JSON files, without its format. A damaged one is an error, and never counts as none."""
+    """Read one of our JSON files, without its format. A damaged one is an error, and never counts as none."""
     if content is Absence.MISSING:
         return None
     if isinstance(content, Absence):

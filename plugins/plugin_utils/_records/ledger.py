@@ -56,7 +56,7 @@ class Entry:
 
     @cached_property
     def is_plain(self) -> bool:
-        """Nothing is out, claimed or suspected, as on nearly every node."""
+        """Whether nothing is out, claimed or suspected, as on nearly every node."""
         return self.marks == NO_MARKS and not (self.drain or self.claims) and self.memory.is_calm
 
 

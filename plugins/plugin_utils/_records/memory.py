@@ -85,7 +85,10 @@ class Memory:
         return replace(memory, taken_out={name: times for name, times in recent.items() if times})
 
     def unmarked(self, now: int, subject: str | None, what: str, *, is_still_bad: bool = False) -> Memory:
-        """Whoever lifts a mark has dealt with its fault. An operator who forced that is not overruled."""
+        """Enter that a mark was lifted.
+
+        Whoever lifts a mark has dealt with its fault. An operator who forced that is not overruled.
+        """
         memory, fault = self.told(now, f"no longer {what}"), self.faults.get(subject or "")
         if subject is None or fault is None:
             return memory
@@ -94,7 +97,7 @@ class Memory:
         return replace(memory, faults=faults, waivers=self.waivers | waived)
 
     def after(self, now: int, old: Marks, new: Marks, still_bad: tuple[str, ...]) -> Memory:
-        """With each change of the node's marks entered."""
+        """Enter each difference between the node's old marks and its new ones."""
         pairs = [
             (uuid, f"fenced: {uuid}", old.fences.get(uuid), new.fences.get(uuid)) for uuid in old.fences | new.fences
         ]

@@ -34,7 +34,7 @@ def guard_command(options: Options, *arguments: str) -> list[str]:
 
 
 def program() -> bytes:
-    """The same bytes each time, so that a second run changes nothing."""
+    """Build the guard's zip file. It has the same bytes each time, so that a second run changes nothing."""
     source = Path(__file__).parents[2] / "module_utils"
     texts = {"__main__.py": _MAIN} | {
         f"gpufleet/{package}__init__.py": "" for package in ("", "_cluster/", "_safe_mode/")

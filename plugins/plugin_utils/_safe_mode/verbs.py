@@ -91,7 +91,10 @@ class SafeModeHost:
     def plan(
         self, workers: Mapping[str, str], reports: Mapping[str, NodeReport], before: Mapping[str, Any]
     ) -> HostPlan:
-        """`before` has the facts of this host's plan, from before any ResourceManager was changed."""
+        """Plan the verb on this host.
+
+        `before` has the facts of this host's plan, from before any ResourceManager was changed.
+        """
         verb, plan = self.options["safe_mode"], HostPlan(self.daemon, configs=[self.extended])
         plan.facts = {"started": self.active_url and started_on(self.daemon, self.active_url), "unknown_workers": []}
         if verb == "leave" and (self.mode.is_on or self.mode.episode):
@@ -178,7 +181,7 @@ class SafeModeHost:
             plan.changes += self._own({files.FLEET: files.record_text(asdict(fleet)).encode()})
 
     def _others_workers(self) -> dict[str, str]:
-        """A slice keeps the nodes that the other slices have entered."""
+        """List the workers that the job's other slices have entered, which this one must keep."""
         nodes = self.mode.fleet.nodes if self.options["sliced"] else {}
         return {node.name: host for host, node in nodes.items() if node.name}
 

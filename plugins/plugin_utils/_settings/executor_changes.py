@@ -41,7 +41,7 @@ def advice(file: ExecutorFile | None, values: Values) -> dict[str, str | None]:
 def plan(
     file: ExecutorFile | None, program: PathInfo, values: Values, devices: Sequence[Device]
 ) -> tuple[FileChange | None, str | None]:
-    """The change, if any, and the executor's group. Without a program there is neither, and the prediction says so."""
+    """Plan the change of container-executor.cfg, and give the executor's group. Without a program there is neither."""
     if file is None or not program.exists:
         return None, None
     if isinstance(file.content, Absence) and file.content is not Absence.MISSING:

@@ -46,7 +46,10 @@ def choose_gpus(
     operators_list: bool,
     pinned: Sequence[Device],
 ) -> GpuChoice:
-    """`present` is what is offered today. The pairs in `pinned` may be in use, and do not change."""
+    """Choose the GPUs that a node should offer.
+
+    `present` is what is offered today. The pairs in `pinned` may be in use, and do not change.
+    """
     gpus = [judged.gpu for judged in health.gpus]
     on_offer = {device.minor for device in present or ()}
     reserved, warnings = reserved_gpus(gpus, record, reserve, on_offer if operators_list else None)
@@ -88,7 +91,7 @@ def gpus_after_marks(
     present: Sequence[Device] | None,
     operators_list: bool,
 ) -> GpuChoice:
-    """The least change of today's list that honours `marks`. No pair changes, and no GPU leaves for its health."""
+    """Change today's list as little as `marks` allow. No pair changes, and no GPU leaves for its health."""
     gpus, old = [judged.gpu for judged in health.gpus], record.marks if record else NO_MARKS
     minors = {gpu.minor for gpu in gpus if gpu.minor is not None}
     on_offer = minors if present is None else {device.minor for device in present}
@@ -115,7 +118,7 @@ def gpus_after_marks(
 
 
 def _unidentified(health: HostHealth, marks: Marks, strays: list[Device]) -> list[Device]:
-    """Of the listed pairs that fit no GPU, those that may be a working one's."""
+    """Among the listed pairs that fit no GPU, find those that may be a working one's."""
     numbered = {each.gpu.uuid for each in health.gpus if each.gpu.minor is not None}
     blind = [each for each in health.gpus if each.gpu.minor is None and not marks.bars(each.gpu.uuid)]
     if not strays or (not blind and (health.gpus or health.complete)):
@@ -185,15 +188,15 @@ def _pairs(gpus: list[Gpu], pinned: Sequence[Device], present: Sequence[Device])
     for gpu in gpus:
         if gpu.minor is not None and gpu.minor not in kept:
             taken = {device.index for device in devices}
-            wishes = [index for index in (gpu.index, last.get(gpu.minor)) if index is not None and index not in taken]
-            devices.append(Device(wishes[0] if wishes else next(i for i in count() if i not in taken), gpu.minor))
+            free = [index for index in (gpu.index, last.get(gpu.minor)) if index is not None and index not in taken]
+            devices.append(Device(free[0] if free else next(i for i in count() if i not in taken), gpu.minor))
     return sorted(devices, key=lambda device: device.index)
 
 
 def _baseline(
     health: HostHealth, record: Record | None, reserved: list[Gpu], chosen: list[Gpu]
 ) -> tuple[KnownGpu, ...]:
-    """A card that is absent stays in it, unless another has taken its slot."""
+    """List the cards to record for the node. A card that is absent stays in it, unless another has taken its slot."""
     known = {gpu.uuid: gpu for gpu in record.gpus} if record else {}
     for judged in health.gpus:
         gpu, old = judged.gpu, known.get(judged.gpu.uuid or "")

@@ -77,7 +77,7 @@ class Places:
         return [f"{self.unit_dir}/{self.unit}.d/gpufleet.conf", f"{self.unit_dir}/{BOOT_UNIT}"] if self.unit else []
 
     def installed(self) -> dict[str, str]:
-        """Each file's mode, by its path."""
+        """Give each file's mode, by its path."""
         return {
             self.health_script: "755",
             self.boot_script: "755",
@@ -85,7 +85,7 @@ class Places:
         }
 
     def clean_up(self) -> str:
-        """Shell that removes what the scripts wrote, and the directories that are then empty."""
+        """Give the shell that removes what the scripts wrote, and the directories that are then empty."""
         directories = [
             self.health_cache,
             *(posixpath.dirname(path) for path in (self.boot_script, *self.unit_files[:1])),
@@ -134,7 +134,7 @@ def contents(
     site_scripts: list[SiteScript],
     spares_containers: bool,
 ) -> dict[str, bytes]:
-    """The scripts and units. `cgroup` is the devices controller and YARN's hierarchy in it."""
+    """Give the scripts and units. `cgroup` is the devices controller and YARN's hierarchy in it."""
     assert daemon.user.account is not None
     boot = render(
         "boot.sh.j2",

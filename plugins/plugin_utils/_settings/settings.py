@@ -66,7 +66,10 @@ def gpu_plugin_settings(config: Configuration, nvidia_smi: str | None) -> Iterat
 
 
 def cgroup_root(config: Configuration, mounts: str, host_root: str) -> str:
-    """From the mount table, which only root can change: this value goes into the setuid executor's file."""
+    """Find the directory that holds the devices controller.
+
+    It comes from the mount table, which only root can change, since it goes into the setuid executor's file.
+    """
     roots = [posixpath.dirname(path) for path in executor.mounted_controllers(mounts) if path.endswith("/devices")]
     configured = posixpath.normpath(config.get(keys.CGROUP_MOUNT_PATH) or "/")
     return configured if configured in roots else next(iter(roots), f"{host_root.rstrip('/')}/run/gpufleet/cgroup")
@@ -125,7 +128,10 @@ def _site_script_names(config: Configuration) -> list[str]:
 
 
 def health_settings(config: Configuration, script: str) -> Iterator[Wanted]:
-    """Hadoop runs only the first script that it can, so ours comes first and calls the site's."""
+    """Give the settings that call our health script.
+
+    Hadoop runs only the first script that it can, so ours comes first and calls the site's.
+    """
     longest = max((site.timeout_seconds for site in site_scripts(config)), default=0)
     yield Wanted(keys.HEALTH_SCRIPTS, ",".join([HEALTH_SCRIPT_NAME, *_site_script_names(config)[:3]]))
     yield Wanted(f"{_OURS}.path", script)

@@ -33,7 +33,7 @@ class SiteChanges:
                 self._editor.set(item.name, item.value, item.file)
 
     def list_gpus(self, listing: str) -> None:
-        """In our own file, which the boot script can rewrite without touching the site's."""
+        """Put the GPU list into our own file, which the boot script can rewrite without touching the site's."""
         config = self.files().config
         places = {item.place.file for item in config.definitions().get(keys.DEVICES, [])} if config else set()
         if places != {self._list_path}:
@@ -54,7 +54,7 @@ class SiteChanges:
         self._editor.unset(keys.DEVICES)
 
     def files(self) -> DaemonFiles:
-        """As the daemon would load them after the changes."""
+        """Load the files as the daemon would after the changes."""
         daemon = self._daemon
         return load_daemon_files(
             self._editor.read, self._conf_dir, daemon.role.further_file, daemon.jvm(), daemon.cwd, daemon.yarn_home

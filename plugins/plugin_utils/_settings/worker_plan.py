@@ -28,7 +28,7 @@ from .site_changes import SiteChanges
 
 
 def hierarchy_of(worker: Worker, config: Configuration, host_root: str) -> str:
-    """YARN's parent cgroup, as our shell on the host reaches it."""
+    """Give the path of YARN's parent cgroup, as our shell on the host reaches it."""
     root = settings.cgroup_root(config, worker.daemon.mounts, host_root)
     prefix = host_root.rstrip("/") if root.startswith("/sys/") else ""
     return f"{prefix}{root}/devices/{settings.plain_hierarchy(config)}"
@@ -67,7 +67,7 @@ class WorkerPlanner:
         return files, files.config
 
     def predict_start(self, plan: HostPlan, cgroup_root: str | None, gpus: GpuChoice | None) -> Startup:
-        """Also plans container-executor.cfg, whose place only the new files tell."""
+        """Predict the start with the new files. It also plans container-executor.cfg, whose place only those tell."""
         files, after = self.new_files()
         evidence, executor_file = inspect_files(self.daemon, files, self.options, self.worker.evidence)
         if cgroup_root and gpus:
@@ -87,7 +87,7 @@ class WorkerPlanner:
         return start
 
     def _is_mended(self, problem: Problem, after: Configuration, cgroup_root: str | None, *, edits_cfg: bool) -> bool:
-        """Whether the transaction removes this fault, and checks that it has, before it stops the daemon."""
+        """Say whether the transaction removes this fault, and checks that it has, before it stops the daemon."""
         if problem.rule == "recovery-dir-unwritable":
             return after.get(keys.NM_RECOVERY_DIR) == settings.own_recovery_dir(self.options)
         if problem.rule == "executor-check-failed":
@@ -142,7 +142,10 @@ class WorkerPlanner:
         )
 
     def record_changes(self, record: Record, gpus: GpuChoice | None, phase: Phase) -> list[FileChange]:
-        """The record goes first, so that a later run knows what was meant. Without `gpus`, a boot lists as before."""
+        """Plan the node's record, and the list of GPUs for the next boot.
+
+        The record goes first, so that a later run knows what was meant. Without `gpus`, a boot lists as before.
+        """
         revision = self.record.revision if self.record else 0
         self.new_record = replace(
             record, revision=revision + (record.marks != self.node.marks), yarn_home=self.daemon.yarn_home

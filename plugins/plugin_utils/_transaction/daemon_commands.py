@@ -12,7 +12,7 @@ from .._observe.daemon import Daemon
 
 
 def may_start(daemon: Daemon, options: Options, *, could_start: bool | None, interrupted: bool) -> bool:
-    """A daemon that someone stopped stays stopped."""
+    """Say whether we may start a daemon that does not run. A daemon that someone stopped stays stopped."""
     return could_start is False or interrupted or daemon.unit.get("ActiveState") == "failed" or options["start_stopped"]
 
 

@@ -103,7 +103,10 @@ def apply(host: Channel, plan: HostPlan, options: Options, *, dry_run: bool) -> 
 
 
 def retry_when_overtaken(host: Channel, options: Options, attempt: Callable[[], Result]) -> Result:
-    """Plans from what the transaction before has left: that of a dead run, a rival, or another slice of the job."""
+    """Make an attempt once no transaction runs, and again if another got in first.
+
+    So each plan starts from what the last transaction has left: that of a dead run, a rival, or another slice.
+    """
     for _ in range(_TURNS):
         await_transactions(host, options)
         if (result := attempt()).get("ending") != Ending.OVERTAKEN.value:
@@ -112,7 +115,7 @@ def retry_when_overtaken(host: Channel, options: Options, attempt: Callable[[], 
 
 
 def check_reads_its_own_files(config: Configuration) -> None:
-    """For a ResourceManager."""
+    """Refuse a ResourceManager that takes its files from a store instead of its directory."""
     if not config.trimmed(_PROVIDER, _LOCAL).endswith(_LOCAL):
         message = f"the ResourceManager takes its files from the store of {_PROVIDER}, so ours would not count"
         raise ConfigUnknown(message, "Remove that setting, or make the change in the store.", config.place(_PROVIDER))

@@ -46,7 +46,7 @@ class Terms:
 def plan_restart(
     node: NodeState, after: Configuration, start: Startup, options: Options, terms: Terms
 ) -> Restart | Wait:
-    """The restart into the configuration `after`."""
+    """Plan the restart into the configuration `after`, or say why it must wait."""
     worker, daemon, at_rm = node.worker, node.worker.daemon, node.at_rm
     stop, start_command = commands(daemon, options)
     gpus = len(start.devices or ()) or start.static_gpus or 0
@@ -81,7 +81,7 @@ def plan_restart(
 
 
 def node_variables(node: NodeState, after: Configuration, overrides: Mapping[str, int], gpus: int) -> dict[str, object]:
-    """What restart_nodemanager.sh needs to ask for the node, and to resize it."""
+    """Give what restart_nodemanager.sh needs to ask for the node, and to resize it."""
     names, at_rm = ["memory-mb", "vcores", *resource_types.declared_types(after)], node.at_rm
     overrides = _within(overrides, gpus)
     return {
@@ -134,7 +134,7 @@ def is_left_stopped(node: NodeState, options: Options) -> bool:
 
 
 def restart_nodemanager(host: Channel, options: Options, *, dry_run: bool) -> Result:
-    """With the files as they are."""
+    """Restart the NodeManager with its files as they are."""
     node = observe_node(host, options)
     start, plan = node.worker.startup, HostPlan(node.worker.daemon)
     if start.will_start is False and start.cause:

@@ -21,7 +21,7 @@ _FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
 
 
 def read_intent(manager: ResourceManager, options: Options) -> dict[str, Any] | None:
-    """That of a restart which was cut short."""
+    """Read the note of a restart that was cut short, if there is one."""
     path = intent_path(options["state_dir"], manager.daemon)
     return read_document(path, manager.daemon.user.read_file(path))
 
@@ -34,7 +34,7 @@ def plan_rm_restart(
     *,
     awaits_nodes: bool,
 ) -> Restart | str:
-    """The restart into the configuration `after`, or the reason that it must wait."""
+    """Plan the restart into the configuration `after`, or say why it must wait."""
     daemon, intent = manager.daemon, read_intent(manager, options)
     config, extended = loaded(daemon, manager.files)
     preserves_work = _preserves_work(manager, extended, after)
@@ -57,7 +57,10 @@ def plan_rm_restart(
 
 
 def _preserves_work(manager: ResourceManager, before: Configuration, after: Configuration) -> bool:
-    """The running daemon must keep its state, and the next one must read it from the same place."""
+    """Say whether applications outlive the restart.
+
+    The running daemon must keep its state, and the next one must read it from the same place.
+    """
     values = {name: (value or "").strip() for name, value in (manager.in_force or {}).items()}
     recovers = (
         values.get(keys.RM_RECOVERY, "").lower() == "true"

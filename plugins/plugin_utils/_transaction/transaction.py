@@ -98,7 +98,7 @@ class Outcome:
 
 
 def await_transactions(host: Channel, options: Options, seconds: int | None = None) -> None:
-    """Until no transaction runs on the host."""
+    """Wait until no transaction runs on the host."""
     seconds = seconds or _STEPS * options["restart_timeout"]
     lock = shlex.quote(f"{options['state_dir']}/lock")
     host(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
@@ -113,7 +113,7 @@ def transact(
     restart: Restart | None,
     variables: Mapping[str, object],
 ) -> Outcome:
-    """`variables` are for the hooks."""
+    """Start a transaction on the host, and wait for its outcome. `variables` are for the hooks."""
     state_dir, name = options["state_dir"], uuid.uuid4().hex
     staged = {str(number): change.after or b"" for number, change in enumerate(changes)}
     staged["intent"] = json.dumps({"format": 1, **(restart.intent if restart else {})}).encode()
@@ -180,7 +180,7 @@ def _script(
 
 
 def daemon_variables(daemon: Daemon, options: Options) -> dict[str, object]:
-    """What transaction.sh needs to find the daemon, and to run `yarn`."""
+    """Give what transaction.sh needs to find the daemon, and to run `yarn`."""
     process = daemon.process
     return {
         "root": options["host_root"].rstrip("/"),

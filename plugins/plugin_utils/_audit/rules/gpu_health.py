@@ -24,7 +24,7 @@ def _told(signals: Iterable[Signal]) -> str:
 
 
 def _by_signal(node: Node, verdict: str) -> Iterator[Found]:
-    """Each signal of that verdict once, with all the GPUs that show it."""
+    """Give each signal of that verdict once, with all the GPUs that show it."""
     shown_by: dict[Signal, list[str]] = {signal: [] for signal in _having(node.health.signals, verdict)}
     for judged in node.health.gpus:
         for signal in _having(judged.signals, verdict):

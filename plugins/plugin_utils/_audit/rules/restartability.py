@@ -15,7 +15,10 @@ from .subjects import setup_of
 
 
 def restart_obstacles(worker: Worker) -> list[str] | None:
-    """Empty if a restart keeps the containers; None if that is unknown. The values in force are what counts."""
+    """List why a restart of the NodeManager would kill its containers.
+
+    The answer is None if that is unknown. The values in force are what counts.
+    """
     setup = setup_of(worker)
     in_force = worker.running.settings if worker.running else setup.config if setup else None
     obstacles = [
@@ -27,7 +30,7 @@ def restart_obstacles(worker: Worker) -> list[str] | None:
 
 
 def fence_obstacles(worker: Worker, options: Options) -> list[str]:
-    """Empty if one GPU can be taken out while the node's other work goes on."""
+    """List why one GPU could not be taken out while the node's other work goes on."""
     setup, daemon = setup_of(worker), worker.daemon
     if setup is None:
         return ["Hadoop's files cannot be read"]

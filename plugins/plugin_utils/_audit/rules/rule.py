@@ -97,7 +97,7 @@ def finding(name: str, found: Found | Problem) -> Finding:
 
 
 def settle(findings: Iterable[Finding], disabled: Collection[str]) -> list[Finding]:
-    """One finding for each cause, the gravest first."""
+    """Reduce the findings to one for each cause, the gravest first."""
     active = [item for item in dict.fromkeys(findings) if item.rule not in disabled]
     first = {item.rule: position for position, item in reversed(list(enumerate(active)))}
 

@@ -65,7 +65,7 @@ class Node:
 
     @property
     def record(self) -> Record | None:
-        """Raises ConfigError if it is damaged."""
+        """Our record on the node. Reading it raises ConfigError if it is damaged."""
         path = f"{self.options['state_dir']}/{RECORD}"
         return read_record(path, self.worker.daemon.user.read_file(path))
 
@@ -78,7 +78,7 @@ class Node:
 
     @property
     def devices(self) -> tuple[Device, ...] | None:
-        """Those of the running NodeManager if it can be asked, or else those of its next start."""
+        """The devices of the running NodeManager if it can be asked, or else those of its next start."""
         running = self.worker.running
         return running.devices if running and running.settings else self.worker.startup.devices
 

@@ -9,11 +9,11 @@ from tests.lab.yarn.processes import is_alive
 _PAUSE_SECONDS = 0.2
 
 
-class Witness:
-    def __init__(self, stage, *, excused_gpu):
+class Monitor:
+    def __init__(self, cluster, *, excused_gpu):
         """The fence of `excused_gpu` is for a fault, so it costs no budget."""
-        self._stage, self._excused_gpu = stage, excused_gpu
-        self.jobs = [stage.long_job, stage.flow]
+        self._cluster, self._excused_gpu = cluster, excused_gpu
+        self.jobs = [cluster.long_job, cluster.flow]
         self.finished = 0
         self._complaints = []
         self._most_out = 0
@@ -32,7 +32,7 @@ class Witness:
         self._is_over.set()
         self._thread.join()
 
-    def testify(self):
+    def take_findings(self):
         """Since the last time: what went wrong, and the most working GPUs that were out at once."""
         assert self._thread.is_alive()
         self._look()
@@ -58,7 +58,7 @@ class Witness:
                     self._live.setdefault(record, (int(pid), set()))[1].update(map(int, minors))
         # After the reading, so that all which are left have lived at one moment.
         for record, (pid, minors) in list(self._live.items()):
-            if minors & self._stage.standing_fences:
+            if minors & self._cluster.standing_fences:
                 self._complaints.append(f"{record.name} could open the fenced GPU")
             if not is_alive(pid):
                 self._bury(record)
@@ -75,9 +75,9 @@ class Witness:
 
     def _gpus_out(self):
         """By the nodes' own records and the exclude files, since the ledger is what is on trial."""
-        excluded = {word for rm in self._stage.resourcemanagers for word in rm.exclude_file.read_text().split()}
+        excluded = {word for rm in self._cluster.resourcemanagers for word in rm.exclude_file.read_text().split()}
         count = 0
-        for host in self._stage.nodemanagers:
+        for host in self._cluster.nodemanagers:
             marks = marks_of(host)
             fenced = set(marks.get("fences", ()))
             is_whole = host.address in excluded or any(map(marks.get, ("withdrawal", "unhealthy", "waiting")))

@@ -1,4 +1,4 @@
-"""What goes wrong around a run. Each mishap has `strike`, and `mend` for what its operator would do afterwards."""
+"""What goes wrong around a run. Each fault has `strike`, and `mend` for what its operator would do afterwards."""
 
 import errno
 import json
@@ -9,16 +9,16 @@ from tests.lab.clock import stepped_date
 from tests.lab.operating import finish
 from tests.lab.yarn import wait_for
 
+from .cluster import ALWAYS_FENCED, BUSY, IDLE
 from .recovery import await_transactions, run_again
-from .stage import ALWAYS_FENCED, BUSY, IDLE
 from .stories import STORIES
 
 _PAGE = 4096
 
 
-class Mishap:
-    def __init__(self, stage, act, random):
-        self.stage, self.act = stage, act
+class Fault:
+    def __init__(self, cluster, act, random):
+        self.cluster, self.act = cluster, act
         self.choose(random)
 
     @staticmethod
@@ -33,52 +33,52 @@ class Mishap:
 
     def _some_host(self, random):
         """One that the act writes to."""
-        masters, worker = self.stage.resourcemanagers, self.stage.hosts[self.act.node]
+        managers, worker = self.cluster.resourcemanagers, self.cluster.hosts[self.act.node]
         if self.act.playbook == "safe_mode" or "rm_properties" in self.act.variables:
-            return random.choice(masters)
-        return worker if not self.act.uses_ledger or random.random() < 0.6 else random.choice(masters)
+            return random.choice(managers)
+        return worker if not self.act.uses_ledger or random.random() < 0.6 else random.choice(managers)
 
 
-class MasterMishap(Mishap):
+class ResourceManagerFault(Fault):
     @staticmethod
     def suits(act):
         # Hadoop itself would end the drain at once, and kill the node's work.
         return act not in STORIES["drain-busy"]
 
     def mend(self, output):
-        await_transactions(self.stage)
-        for rm in self.stage.resourcemanagers:
+        await_transactions(self.cluster)
+        for rm in self.cluster.resourcemanagers:
             (rm.wait_ready if rm.pid else rm.start)()
-        if self.stage.active_rm() is None:
-            self.stage.resourcemanagers[0].to_active()
-        running = [host for host in self.stage.nodemanagers if host.pid]
+        if self.cluster.active_rm() is None:
+            self.cluster.resourcemanagers[0].to_active()
+        running = [host for host in self.cluster.nodemanagers if host.pid]
         wait_for(lambda: all(host.pid is None or host.at_rm() for host in running), "the nodes to register again")
 
 
-class MasterRestart(MasterMishap):
+class ResourceManagerRestart(ResourceManagerFault):
     name = "the ResourceManager crashes and restarts"
 
     def strike(self):
-        rm = self.stage.active_rm() or self.stage.resourcemanagers[0]
+        rm = self.cluster.active_rm() or self.cluster.resourcemanagers[0]
         rm.kill().start(wait=False)
         # The run may be restarting it too.
         wait_for(rm.is_ready, rm.name)
         rm.rmadmin("-transitionToActive", rm.name, check=False)
 
 
-class Failover(MasterMishap):
+class Failover(ResourceManagerFault):
     name = "a failover"
 
     def strike(self):
-        old = self.stage.active_rm() or self.stage.resourcemanagers[0]
-        new = next(rm for rm in self.stage.resourcemanagers if rm is not old)
+        old = self.cluster.active_rm() or self.cluster.resourcemanagers[0]
+        new = next(rm for rm in self.cluster.resourcemanagers if rm is not old)
         old.rmadmin("-transitionToStandby", old.name, check=False)
         new.rmadmin("-transitionToActive", new.name, check=False)
 
 
-class WorkerCrash(Mishap):
+class WorkerCrash(Fault):
     def choose(self, random):
-        self.host = self.stage.hosts[self.act.node]
+        self.host = self.cluster.hosts[self.act.node]
         self.name = f"the NodeManager of {self.host.name} is killed"
         self.has_hit = False
 
@@ -87,18 +87,18 @@ class WorkerCrash(Mishap):
         self.host.kill()
 
     def mend(self, output):
-        await_transactions(self.stage)
+        await_transactions(self.cluster)
         if self.has_hit:
-            self.stage.crashed.add(self.host)
-            is_excluded = self.host.address in self.stage.active_rm().exclude_file.read_text().split()
+            self.cluster.crashed.add(self.host)
+            is_excluded = self.host.address in self.cluster.active_rm().exclude_file.read_text().split()
             if self.host.pid is None and not (is_excluded and self.host.name == IDLE):
                 self.host.start()
 
 
-class FullDisk(Mishap):
+class FullDisk(Fault):
     def choose(self, random):
         host = self._some_host(random)
-        self.disks = random.sample(self.stage.disks(host.name), random.choice([1, 2]))
+        self.disks = random.sample(self.cluster.disks(host.name), random.choice([1, 2]))
         # A little room moves the failure to a later write.
         self.room = random.choice([0, 0, 1, 2, 12]) * _PAGE
         places = " and ".join(str(disk.relative_to(host.root)) for disk in self.disks)
@@ -117,12 +117,12 @@ class FullDisk(Mishap):
                 ballast.truncate(max(ballast.tell() - self.room, 0))
 
     def mend(self, output):
-        await_transactions(self.stage)
+        await_transactions(self.cluster)
         for disk in self.disks:
             (disk / "ballast").unlink()
 
 
-class ClockStep(Mishap):
+class ClockStep(Fault):
     def choose(self, random):
         self.host, self.seconds = self._some_host(random), random.choice([-86400, -3600, 3600, 86400])
         self.name = f"the clock of {self.host.name} steps by {self.seconds} s"
@@ -132,11 +132,11 @@ class ClockStep(Mishap):
         self.host.write(self.host.bin / "date", stepped_date(self.seconds, only_for_root=True), 0o755)
 
     def mend(self, output):
-        await_transactions(self.stage)
+        await_transactions(self.cluster)
         (self.host.bin / "date").unlink()
 
 
-class TruncatedRecord(Mishap):
+class TruncatedRecord(Fault):
     @staticmethod
     def suits(act):
         return act.name != "install"
@@ -157,24 +157,24 @@ class TruncatedRecord(Mishap):
             self.rest = self.whole[: file.truncate(int(len(self.whole) * self.share))]
 
     def mend(self, output):
-        await_transactions(self.stage)
+        await_transactions(self.cluster)
         if not self.path.exists() or self.path.read_bytes() != self.rest:
             return
         if "damaged" not in output:
-            output = json.dumps(self.stage.controller.audit(self.stage.inventory)[1])
+            output = json.dumps(self.cluster.controller.audit(self.cluster.inventory)[1])
         assert "damaged" in output, output
         assert str(self.path) in output, output
-        busy = self.stage.hosts[BUSY]
-        for path, ledger in self.stage.ledgers().items():
+        busy = self.cluster.hosts[BUSY]
+        for path, ledger in self.cluster.ledgers().items():
             fences = ledger["nodes"][busy.address].get("marks", {}).get("fences", {})
-            assert not self.stage.standing_fences or busy.gpus[ALWAYS_FENCED].uuid in fences, f"{path} lost a fence"
-        if self.path.name == "ledger.json" and self.stage.ledgers():
+            assert not self.cluster.standing_fences or busy.gpus[ALWAYS_FENCED].uuid in fences, f"{path} lost a fence"
+        if self.path.name == "ledger.json" and self.cluster.ledgers():
             self.path.unlink()
         else:
             self.path.write_bytes(self.whole)
 
 
-class Rival(Mishap):
+class Rival(Fault):
     """The same playbook, heal, or a drain for which the budget has no room beside the act."""
 
     def choose(self, random):
@@ -185,14 +185,14 @@ class Rival(Mishap):
         self.name = f"{self.other.name} runs beside it"
 
     def strike(self):
-        self.process = self.other.start(self.stage)
+        self.process = self.other.start(self.cluster)
 
     def mend(self, output):
         output = finish(self.process)
         assert self.process.returncode in (0, 2), output
         if self.other is self.drain and self.other is not self.act and "over the budget" not in output:
-            run_again(self.stage, self.restore)
+            run_again(self.cluster, self.restore)
 
 
 # In the order in which they can be mended.
-MISHAPS = [FullDisk, ClockStep, MasterRestart, Failover, TruncatedRecord, WorkerCrash, Rival]
+FAULTS = [FullDisk, ClockStep, ResourceManagerRestart, Failover, TruncatedRecord, WorkerCrash, Rival]

@@ -11,7 +11,7 @@ from tests.lab.operating import GPU, play, total
 from tests.lab.requirements import require_root
 from tests.lab.yarn import Cluster, Node, wait_for
 
-from .witness import Witness
+from .monitor import Monitor
 
 BUSY, IDLE = "gpu-01", "gpu-02"
 GPUS = 4
@@ -44,7 +44,7 @@ class Goal:
     installed: bool | None = None
 
 
-class Stage(Cluster):
+class BusyCluster(Cluster):
     """Each host has Hadoop's files and our records on small disks of their own, which can be filled."""
 
     def __init__(self, *, workers, resourcemanagers):
@@ -123,31 +123,31 @@ class Stage(Cluster):
 
 
 @contextmanager
-def staged(*, workers=1, resourcemanagers=1, fenced=True):
+def busy_cluster(*, workers=1, resourcemanagers=1, fenced=True):
     """The busy node has one task that lasts, and a flow of short ones on every other GPU. The second is idle."""
-    with Stage(workers=workers, resourcemanagers=resourcemanagers) as stage, ThreadPoolExecutor() as pool:
-        stage.controller, busy = Controller(stage.directory), stage.hosts[BUSY]
-        _write_operators_settings(stage)
-        stage.start()
-        long_job = pool.submit(stage.submit, gpus=1, on=busy)
-        list(pool.map(stage.override, stage.nodemanagers))
-        installing = [pool.submit(play, stage, "configure", "--limit", IDLE)] if workers > 1 else []
-        stage.long_job = long_job.result().wait_running()
+    with BusyCluster(workers=workers, resourcemanagers=resourcemanagers) as cluster, ThreadPoolExecutor() as pool:
+        cluster.controller, busy = Controller(cluster.directory), cluster.hosts[BUSY]
+        _write_operators_settings(cluster)
+        cluster.start()
+        long_job = pool.submit(cluster.submit, gpus=1, on=busy)
+        list(pool.map(cluster.override, cluster.nodemanagers))
+        installing = [pool.submit(play, cluster, "configure", "--limit", IDLE)] if workers > 1 else []
+        cluster.long_job = long_job.result().wait_running()
         if fenced:
-            play(stage, "fence", target=BUSY, gpus=ALWAYS_FENCED, reason="for good")
-            stage.standing_fences = {ALWAYS_FENCED}
-        stage.flow = stage.submit(gpus=1, containers=10_000, seconds=4, on=busy).wait_running(1)
+            play(cluster, "fence", target=BUSY, gpus=ALWAYS_FENCED, reason="for good")
+            cluster.standing_fences = {ALWAYS_FENCED}
+        cluster.flow = cluster.submit(gpus=1, containers=10_000, seconds=4, on=busy).wait_running(1)
         for each in installing:
             each.result()
-        with Witness(stage, excused_gpu=busy.gpus[GPU_TO_BREAK].uuid) as stage.witness:
-            yield stage
+        with Monitor(cluster, excused_gpu=busy.gpus[GPU_TO_BREAK].uuid) as cluster.monitor:
+            yield cluster
 
 
-def _write_operators_settings(stage):
-    for rm in stage.resourcemanagers:
+def _write_operators_settings(cluster):
+    for rm in cluster.resourcemanagers:
         rm.exclude_file.write_text(EXCLUSIONS)
         rm.set_properties({_LIMIT_KEY: APPLICATION_LIMIT}, "capacity-scheduler.xml")
-    for host in stage.hosts.values():
+    for host in cluster.hosts.values():
         for path in commented_files(host):
             path.write_text(path.read_text().replace("<configuration>", f"<configuration>\n  {COMMENT}"))
 
