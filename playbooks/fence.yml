@@ -8,5 +8,12 @@
   tasks:
     - name: Fence GPUs
       ansible.builtin.import_role:
-        name: gpufleet.yarn.fence
-        rolespec_validate: false
+        name: gpufleet.yarn._out_of_service
+        tasks_from: change
+      vars:
+        __gpufleet_action: fence
+
+    - name: Fail the hosts at fault
+      ansible.builtin.import_role:
+        name: gpufleet.yarn._fail
+        tasks_from: at_fault

@@ -15,7 +15,7 @@
       ansible.builtin.set_fact:
         # With none, Release still needs a host to run on.
         __gpufleet_healing: "{{ __gpufleet_claimed.assignments | default({}) | list or [inventory_hostname] }}"
-      delegate_to: localhost
+      delegate_to: "{{ hostvars.localhost.inventory_hostname }}"
       delegate_facts: true
       run_once: true
 

@@ -23,6 +23,7 @@ _KEPT_ON_FAILURE = ("failed", "msg", "changed", "restarted", "is_settled")
 
 class ActionModule(ChangingAction):
     spec = NODE_SPEC | _OWN
+    public_name = "node_service"
 
     def change(self, options: Options, task_vars: dict[str, Any], *, dry_run: bool) -> Result:
         assignment, tell = unpack(Assignment, options["assignment"]), partial(show_about, self.host_name(task_vars))

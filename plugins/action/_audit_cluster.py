@@ -10,6 +10,7 @@ from ..plugin_utils._output.results import Result
 
 class ActionModule(ClusterAction):
     spec = REPORT_SPEC
+    public_name = "audit_report"
     host_spec = AUDIT_RM_SPEC
 
     def coordinate(self, play: Play, options: Options) -> Result:

@@ -11,6 +11,7 @@ from ..plugin_utils._output.results import Result
 
 class ActionModule(ClusterAction):
     spec = CLAIM_SPEC
+    public_name = "rollout_info"
     host_spec = LEDGER_SPEC | RESOURCEMANAGER_SPEC
 
     def coordinate(self, play: Play, options: Options) -> Result:

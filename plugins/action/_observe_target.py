@@ -13,6 +13,7 @@ from ..plugin_utils._output.results import Result
 
 class ActionModule(ObservingAction):
     spec = OBSERVE_SPEC | TARGET_SPEC
+    public_name = "node_service"
 
     def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         if task_vars["inventory_hostname"] not in find_targets(Play(self, task_vars), options):

@@ -9,6 +9,7 @@ from ..plugin_utils._safe_mode.run import SAFE_MODE_SPEC, run_on_cluster
 
 class ActionModule(ClusterAction):
     spec = {"safe_mode": SAFE_MODE_SPEC["safe_mode"]}  # noqa: RUF012
+    public_name = "safe_mode"
     host_spec = SAFE_MODE_SPEC
 
     def coordinate(self, play: Play, options: Options) -> Result:

@@ -1,5 +1,6 @@
 """Each change reaches the node that it is for, and the recap blames the host at fault."""
 
+import json
 import re
 
 import pytest
@@ -77,6 +78,18 @@ def test_a_target_that_refuses_is_blamed_and_no_other_is_changed(cluster):
     output = play(cluster, "fence", status=2, target="gpu-01,gpu-02", gpus=cluster.node.gpus[0].uuid)
 
     assert (failed_hosts(output), state(*cluster.hosts.values())) == ([second.name], before), cluster.output
+
+
+@pytest.mark.long
+def test_under_serial_each_batch_is_a_run_of_its_own(cluster):
+    tasks = [{"ansible.builtin.import_role": {"name": "gpufleet.yarn.fence"}}]
+    playbook = cluster.controller.directory / "serial.yml"
+    playbook.write_text(json.dumps([{"hosts": "nodemanagers", "serial": 1, "gather_facts": False, "tasks": tasks}]))
+
+    process = cluster.controller.playbook(playbook, cluster.inventory, gpufleet_target="nodemanagers", gpufleet_gpus=3)
+
+    assert (process.returncode, offered(cluster)) == (0, [3, 3]), process.stdout
+    play(cluster, "restore", target="nodemanagers")
 
 
 def test_heal_fences_the_node_that_has_the_fault(cluster):

@@ -13,7 +13,6 @@ from tests.lab.fleet import build_fleet
 from tests.lab.hadoop_files import DEVICES, site_xml
 from tests.lab.host import Host
 from tests.lab.local import finding_of, rules_of
-from tests.lab.setups import Master
 from tests.lab.ssh_server import SshServer
 
 
@@ -116,36 +115,6 @@ def test_a_warning_fails_the_run_only_on_request(host, controller, serve, fail_o
     )
 
     assert process.returncode == status
-
-
-@pytest.mark.parametrize(("limit", "at_fault"), [("all", ["rm1"]), ("gpu-01", ["gpu-01"])])
-def test_a_resourcemanagers_finding_is_booked_on_it_unless_the_limit_leaves_it_out(
-    directory, controller, host, limit, at_fault
-):
-    master = Master(directory)
-    master.write(master.conf_dir / "yarn-site.xml", "<configuration>")
-    master.variables["gpufleet_disabled_rules"] = ["rm-unavailable"]
-    with SshServer(directory, [host, master]) as server:
-        inventory = write_inventory(directory / "inventory.yml", server, nodemanagers=[host], resourcemanagers=[master])
-
-        process, _ = controller.audit(inventory, "--limit", limit)
-
-    assert (process.returncode, failed_hosts(process.stdout)) == (2, at_fault), process.stdout
-
-
-def test_the_role_fails_the_host_at_fault_and_stops_the_play(directory, controller, serve):
-    healthy, broken = hosts = [Host(directory, name).configure() for name in ("gpu-01", "gpu-02")]
-    broken.gpus[0].lost = True
-    broken.apply()
-    tasks = [{"ansible.builtin.import_role": {"name": "gpufleet.yarn.audit"}}, {"ansible.builtin.raw": "touch went-on"}]
-    (controller.directory / "play.yml").write_text(
-        json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}])
-    )
-
-    process = controller.playbook("play.yml", serve(*hosts))
-
-    assert (process.returncode, failed_hosts(process.stdout)) == (2, ["gpu-02"]), process.stdout
-    assert not (healthy.root / "went-on").exists()
 
 
 def test_an_inventory_without_the_group_is_refused(host, controller, serve):

@@ -122,3 +122,14 @@ def test_su_on_the_other_host_and_the_command_lines_become(directory, controller
         audit_in_a_play(controller, inventory, "--become", environment={"PATH": path})
 
     assert [int((master.root / "uid").read_text()) for master in masters] == [0, 0, LOGINS["plain"]]
+
+
+@pytest.mark.parametrize("owner", ["group/gpufleet.yarn.host", "gpufleet.yarn.audit_rm_info"])
+def test_module_defaults_of_the_public_task_hold_within_the_role(directory, controller, host, owner):
+    master = Master(directory)
+    with SshServer(directory, [host, master]) as server:
+        inventory = write_inventory(directory / "inventory.yml", server, nodemanagers=[host], resourcemanagers=[master])
+
+        cluster = audit_in_a_play(controller, inventory, module_defaults={owner: {"hadoop_version": "3.3.5"}})
+
+    assert cluster["resourcemanagers"]["rm1"]["hadoop_version"] == "3.3.5"

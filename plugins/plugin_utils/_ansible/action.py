@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from contextlib import closing
 from typing import Any, ClassVar
 
@@ -16,6 +15,7 @@ from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
 from .._output.results import EXPECTED_ERRORS, Result, failed, failures_of, message_of
 from .channel import AnsibleChannel
 from .display import show
+from .host_task import HostTask, module_defaults
 from .options import Options
 from .play import Play
 from .variables import options_from
@@ -28,6 +28,8 @@ class FleetAction(ActionBase):
     """Fills each option from its `gpufleet_` variable, and keeps the result from being templated."""
 
     spec: ClassVar[Spec]
+    # For a private task: the public one whose `module_defaults` it takes.
+    public_name: ClassVar[str | None] = None
 
     def perform(self, options: Options, task_vars: dict[str, Any]) -> Result:
         raise NotImplementedError
@@ -40,19 +42,20 @@ class FleetAction(ActionBase):
     def answer(self, task_vars: dict[str, Any]) -> Result:
         """Perform the task. An error becomes a result, since Ansible does not apply `failed_when` to an exception."""
         try:
-            return self.perform(self.options(self._task.args, task_vars), task_vars)
+            return self.perform(self.options(task_vars), task_vars)
         except EXPECTED_ERRORS as error:
             return failed(message_of(error))
 
     def channel(self, options: Options) -> AnsibleChannel:
         return AnsibleChannel(self, options["host_root"])
 
-    def options(self, arguments: Mapping[str, Any], task_vars: dict[str, Any]) -> Options:
+    def options(self, task_vars: dict[str, Any]) -> Options:
         # A task that a user delegates works on the delegate, and so takes that host's settings.
         delegated = task_vars.get("ansible_delegated_vars", {}).get(self._task.delegate_to)
         templar, variables = self._templar, task_vars
         if delegated is not None and self._requires_connection:
             templar, variables = templar.copy_with_new_env(available_variables=delegated), delegated
+        arguments = module_defaults(self, HostTask(self.spec, self.public_name)) | self._task.args
         return options_from(self.spec, lambda name: templar.template(variables.get(name)), arguments)
 
 
@@ -95,7 +98,7 @@ class ClusterAction(FleetAction):
     """A private task that runs once for the play, and reaches the hosts that it needs by itself."""
 
     _requires_connection = False
-    # The options that it reads from each host that it reaches.
+    # The options that it reads from each host that it reaches, for the roles' generated argument specs.
     host_spec: ClassVar[Spec] = {}
     # Otherwise the role `_fail` does, on the hosts at fault.
     fails_by_itself: ClassVar[bool] = False
@@ -104,11 +107,9 @@ class ClusterAction(FleetAction):
         raise NotImplementedError
 
     def answer(self, task_vars: dict[str, Any]) -> Result:
-        # The other arguments come from `module_defaults`, and are for the hosts.
-        arguments = {name: value for name, value in self._task.args.items() if name in self.spec}
         with closing(Play(self, task_vars)) as play:
             try:
-                return self.coordinate(play, self.options(arguments, task_vars))
+                return self.coordinate(play, self.options(task_vars))
             except EXPECTED_ERRORS as error:
                 if self.fails_by_itself:
                     return failed(message_of(error))

@@ -11,22 +11,27 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-from ansible import context
+from ansible import constants, context
 from ansible.parsing.splitter import parse_kv
+from ansible.parsing.utils.yaml import from_yaml
 
 from ...module_utils._options import BUDGET, NM_RESTART, RM_RESTART
 from ...module_utils._shell import excerpt
 
 _FLAGS = {"become": "--become", "become_ask_pass": "-K", "ask_pass": "-k", "ask_vault_pass": "--ask-vault-pass"}
-_VALUES = {"remote_user": "-u", "private_key_file": "--private-key"}
+_VALUES = {"remote_user": "-u", "private_key_file": "--private-key", "become_user": "--become-user"}
 _LISTS = {"vault_ids": "--vault-id", "vault_password_files": "--vault-password-file"}
-# The variables that describe the cluster, and so hold for the next run too. A consent is for one run.
+# The variables that describe the cluster or limit a run, and so hold for the next run too.
 _LASTING = {
     f"gpufleet_{name}"
-    for name in (*NM_RESTART, *RM_RESTART, *BUDGET, "nodemanagers", "resourcemanagers", "manage_config")
+    for name in (
+        *(*NM_RESTART, *RM_RESTART, *BUDGET, "nodemanagers", "resourcemanagers", "resourcemanager_hosts"),
+        *("manage_config", "heal_max_restarts", "heal_breaker", "heal_breaker_seconds", "heal_on_host_fault"),
+    )
     if name != "allow_killing_containers"
 }
+# Those that are meant for one run, and that a file of variables would carry into the next.
+_FOR_ONE_RUN = ("allow_killing_containers", "drain_deadline", "end_holder", "force", "gpus", "restore")
 
 
 def who(task_vars: Mapping[str, Any]) -> str:
@@ -47,7 +52,13 @@ def playbook_command(task_vars: Mapping[str, Any], playbook: str, **variables: o
     for source in task_vars.get("ansible_inventory_sources", ()):
         words += ["-i", _short(str(source))]
     words += [*_login_arguments(context.CLIARGS), f"gpufleet.yarn.{playbook}"]
-    for extra in (*_lasting_extras(context.CLIARGS), *(_assignment(name, value) for name, value in own.items())):
+    if playbook in ("audit", "heal") and task_vars.get("ansible_limit"):
+        words += ["--limit", str(task_vars["ansible_limit"])]
+    extras = list(_lasting_extras(context.CLIARGS))
+    if any(extra.startswith("@") for extra in extras):
+        # An empty value counts as unset.
+        own = {name: "" for name in (f"gpufleet_{each}" for each in _FOR_ONE_RUN) if name in task_vars} | own
+    for extra in (*extras, *(_assignment(name, value) for name, value in own.items())):
         words += ["-e", extra]
     return "".join(character if character.isprintable() else "?" for character in shlex.join(words))
 
@@ -56,6 +67,8 @@ def _login_arguments(given: Mapping[str, Any]) -> Iterator[str]:
     yield from (flag for name, flag in _FLAGS.items() if given.get(name))
     for name, flag in _VALUES.items():
         yield from (flag, str(given[name])) if given.get(name) else ()
+    if given.get("become_method") not in (None, constants.DEFAULT_BECOME_METHOD):
+        yield from ("--become-method", str(given["become_method"]))
     for name, flag in _LISTS.items():
         yield from (word for value in given.get(name) or () for word in (flag, _short(str(value))))
 
@@ -66,13 +79,16 @@ def _lasting_extras(given: Mapping[str, Any]) -> Iterator[str]:
         if text.startswith("@"):
             yield text
             continue
-        values = yaml.load(text, yaml.BaseLoader) if text.startswith("{") else parse_kv(text)
-        yield from (_assignment(name, value) for name, value in values.items() if name in _LASTING)
+        values = from_yaml(text) if text.startswith("{") else parse_kv(text)
+        for name, value in values.items():
+            # The variables of a ResourceManager's host may hold its password.
+            if name in _LASTING and not (name.endswith("_hosts") and "pass" in str(value)):
+                yield _assignment(name, value)
 
 
 def _assignment(name: str, value: object) -> str:
     """Write one variable for -e, which splits `name=value` at spaces."""
-    is_word = not isinstance(value, (list, dict)) and re.fullmatch(r"[\w.,:/%@+-]+", str(value))
+    is_word = not isinstance(value, (list, dict)) and re.fullmatch(r"[\w.,:/%@+-]*", str(value))
     return f"{name}={value}" if is_word else json.dumps({name: value})
 
 

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
-from ...module_utils._options import Spec
 from ...module_utils._shell import excerpt
 from .._observe.channel import Channel
 from .._output.artifact import Artifact
 from .._output.results import EXPECTED_ERRORS, Failure, HostError, Result, failed, message_of
 from .channel import AnsibleChannel
+from .host_task import HostTask, module_defaults
 from .invocation import playbook_command
 from .options import Options
 from .other_host import OtherHost, inventory
@@ -22,7 +22,6 @@ from .variables import options_from
 
 Answer = TypeVar("Answer")
 
-_CONTROLLER = "localhost"
 _SEE_ABOVE = "The run has failed. The lines above say why."
 
 
@@ -45,15 +44,25 @@ class Play:
     def hosts(self) -> list[str]:
         return [str(name) for name in self.variables["ansible_play_hosts_all"]]
 
+    @cached_property
+    def batch(self) -> list[str]:
+        """The hosts that run this task: without those that have failed, or that `serial` keeps for another turn."""
+        return [str(name) for name in self.variables["ansible_play_batch"]]
+
+    @cached_property
+    def failed_earlier(self) -> list[str]:
+        running = set(self.variables["ansible_play_hosts"])
+        return [name for name in self.hosts if name not in running]
+
     @property
     def resourcemanagers(self) -> list[str]:
-        """Give the ResourceManagers' hosts, whatever --limit says."""
+        """The ResourceManagers' hosts, whatever --limit says."""
         group = self.variable("gpufleet_resourcemanagers") or "resourcemanagers"
         return [str(name) for name in self.variables["groups"].get(group, ())]
 
     @property
     def workers(self) -> list[str]:
-        """Give the NodeManagers' hosts, whatever --limit says."""
+        """The NodeManagers' hosts, whatever --limit says."""
         return matching_hosts(self.variable("gpufleet_nodemanagers") or "nodemanagers")
 
     def has_host(self, name: str) -> bool:
@@ -74,24 +83,23 @@ class Play:
         result: Mapping[str, Any] = self.variables["hostvars"][name].get(registered_as) or {}
         return {} if result.get("skipped") else result
 
-    def run_on(self, name: str, spec: Spec, work: Callable[[Channel, Options], Answer], **given: Any) -> Answer:
+    def run_on(self, name: str, task: HostTask, work: Callable[[Channel, Options], Answer], **given: Any) -> Answer:
         """Do `work` on any host of the inventory, with that host's own options. Raise HostError if it fails."""
         try:
             if name not in self._opened:
                 self._opened[name] = OtherHost(name, self._action, self.variables)
             host = self._opened[name]
-            arguments = {key: value for key, value in self._action._task.args.items() if key in spec}
-            options = options_from(spec, host.variable, arguments | given)
+            options = options_from(task.spec, host.variable, module_defaults(host, task) | given)
             return work(AnsibleChannel(host, options["host_root"]), options)
         except AnsibleConnectionFailure as error:
             raise HostError(name, excerpt(str(error)), is_unreachable=True) from None
         except (AnsibleError, *EXPECTED_ERRORS) as error:
             raise HostError(name, message_of(error)) from None
 
-    def result_on(self, name: str, spec: Spec, work: Callable[[Channel, Options], Result], **given: Any) -> Result:
+    def result_on(self, name: str, task: HostTask, work: Callable[[Channel, Options], Result], **given: Any) -> Result:
         """Like `run_on`, but answer as one item of a task's loop would, with a failure as a result."""
         try:
-            return {"changed": False, **self.run_on(name, spec, work, **given), "item": name}
+            return {"changed": False, **self.run_on(name, task, work, **given), "item": name}
         except HostError as error:
             return failed(error.reason) | {"changed": False, "is_unreachable": error.is_unreachable, "item": name}
 
@@ -101,20 +109,15 @@ class Play:
         A task that runs once cannot fail by itself, since Ansible would book that on the play's first host.
         `failures` is for a later play, and `failures_in_play` for a role, which has only its own play's hosts.
         """
-        in_limit = (
-            [str(host.name) for host in inventory().get_hosts(["all", _CONTROLLER], ignore_restrictions=True)]
-            if failures
-            else []
-        )
+        controller = str(inventory().get_host("localhost").name)
+        # One pattern at a time: Ansible's cache would take a list of two for "all" restricted to the controller.
+        hosts = [host for name in ("all", controller) for host in inventory().get_hosts(name, ignore_restrictions=True)]
+        in_limit = {str(host.name) for host in hosts} - set(self.failed_earlier)
         return {
-            "failures": _booked(failures, in_limit, [_CONTROLLER] if _CONTROLLER in in_limit else self._active_hosts),
-            "failures_in_play": _booked(failures, self.hosts, self._active_hosts),
+            "failures": _booked(failures, in_limit, [controller] if controller in in_limit else self.batch),
+            "failures_in_play": _booked(failures, self.batch, self.batch),
             **({"ansible_stats": {"data": artifact, "per_host": False, "aggregate": False}} if artifact else {}),
         }
-
-    @property
-    def _active_hosts(self) -> list[str]:
-        return [str(name) for name in self.variables["ansible_play_hosts"]]
 
     def close(self) -> None:
         for host in self._opened.values():

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...module_utils._options import FAIL_ON, REPORT_DIR, RM_URL, SLICED, OptionError
 from .._ansible.display import show
+from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._output.artifact import published, slice_name
@@ -22,13 +23,14 @@ from .rules.fleet import Fleet
 from .terminal import summary
 
 REPORT_SPEC = SLICED | FAIL_ON | RM_URL | REPORT_DIR
+_AUDIT_RM_TASK = HostTask(AUDIT_RM_SPEC, "audit_rm_info")
 # The name under which the role registers each worker's audit.
 _AUDITED = "__audit_host"
 
 
 def audit_cluster(play: Play, options: Options) -> Result:
     """Audit the ResourceManagers, report on the whole fleet, and blame the hosts that have the findings."""
-    managers = [play.result_on(name, AUDIT_RM_SPEC, audit_resourcemanager) for name in play.resourcemanagers]
+    managers = [play.result_on(name, _AUDIT_RM_TASK, audit_resourcemanager) for name in play.resourcemanagers]
     fleet = collect_fleet(options | {"registered_as": _AUDITED, "resourcemanagers": managers}, play.variables)
     report, result = report_on(fleet, options, play.hosts)
     return play.conclude(list(_failures(fleet, report, options["fail_on"])), result["artifact"])

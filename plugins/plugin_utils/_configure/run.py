@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ...module_utils._options import BUDGET, SLICED, Spec
 from .._ansible.display import show, show_about
+from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.budget import Share
@@ -16,14 +17,16 @@ from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.claims import Claims, release_claims
 from .._ledger.cluster_ledger import ClusterLedger
 from .._ledger.cluster_state import ClusterState
-from .._ledger.node_report import REPORT_SPEC, read_report
+from .._ledger.node_report import REPORT_TASK, read_report
+from .._observe.channel import Channel
 from .._out_of_service.apply import NODE_SPEC
 from .._out_of_service.drain import end_drain
 from .._output.artifact import of_changes, published, slice_name
 from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
-from .._output.results import HostError, Refusal, Result, failures_of, message_of
+from .._output.results import HostError, Refusal, Result, failures_of
 from .._records.documents import pack, unpack
-from .._safe_mode.run import SAFE_MODE_SPEC, Findings, run_verb
+from .._safe_mode.run import SAFE_MODE_TASK, Findings, run_verb
+from .._transaction.host_plan import retry_when_overtaken
 from . import emptying
 from .resourcemanager import RESOURCEMANAGER_SPEC, configure_resourcemanager
 from .rollout import ROLLOUT_SPEC, Plans, fleet_needs, plan_rollout, rollout_settings
@@ -32,6 +35,9 @@ from .worker import WORKER_SPEC, configure_worker
 
 RELEASE_SPEC: Spec = {**SLICED, **BUDGET, "empty_nodes": {"type": "bool", "default": False}}
 CLAIM_SPEC = RELEASE_SPEC | ROLLOUT_SPEC | {"state": WORKER_SPEC["state"]}
+_WORKER_TASK = HostTask(WORKER_SPEC, "nodemanager_config")
+_MANAGER_TASK = HostTask(RESOURCEMANAGER_SPEC, "resourcemanager_config")
+_END_DRAIN_TASK = HostTask(NODE_SPEC, "node_service")
 # The names under which the role registers its results.
 _PLANNED, _CLAIMED, _CONFIGURED = "__configure_plan", "__configure_rollout", "__configure_worker"
 
@@ -43,8 +49,8 @@ def claim(play: Play, options: Options) -> Result:
     # Nothing is installed on a ResourceManager, so there is nothing to remove.
     managers = [] if options["state"] == "absent" else play.resourcemanagers
     plans = {name: play.result_of(name, _PLANNED) for name in play.hosts}
-    emptied = {}
-    for name, change in emptying.emptied_nodes(cluster, set(play.hosts)).items() if cluster else ():
+    readmissions, emptied = emptying.emptied_nodes(cluster, set(play.hosts)) if cluster else {}, {}
+    for name, change in readmissions.items():
         plans[name], emptied[name] = _plan_emptied_worker(play, name, change, rm_knows_gpus=bool(managers))
     rollout, lines = plan_rollout(plans, _plan_managers(play, managers, plans), is_check_mode=play.is_check_mode)
     show([("", None), *lines, ("", None)])
@@ -57,8 +63,7 @@ def claim(play: Play, options: Options) -> Result:
                 emptying.readmit(draft, emptied)
             show(grouped(draft.notes, WARNING))
     except (HostError, Refusal) as error:
-        show(paragraph(message_of(error), ERROR))
-        return play.conclude(failures_of(error)) | {"changed": any(result["changed"] for result in results)}
+        return _stop(play, "No worker was changed", error) | {"changed": any(each["changed"] for each in results)}
     return {
         **play.conclude(),
         **rollout,
@@ -75,11 +80,20 @@ def claim(play: Play, options: Options) -> Result:
 
 def release(play: Play, options: Options) -> Result:
     """Drain the workers whose restart waits for an empty node, as far as the budget allows, and publish the result."""
-    result = _empty_workers(play, options) if play.variables[_CLAIMED]["uses_ledger"] else {}
+    claimed, part = play.variables[_CLAIMED], slice_name(play.hosts, is_sliced=options["sliced"])
     configured = {name: done for name in play.hosts if (done := play.result_of(name, _CONFIGURED))}
-    show(summary(play, {**play.variables[_CLAIMED]["managers"], **configured}, is_emptying=bool(result.get("changed"))))
-    part = slice_name(play.hosts, is_sliced=options["sliced"])
+    try:
+        result = _empty_workers(play, options) if claimed["uses_ledger"] else {}
+    except (HostError, Refusal) as error:
+        return _stop(play, "The hosts are configured, but the busy ones could not be emptied", error)
+    show(summary(play, {**claimed["managers"], **configured}, is_emptying=bool(result.get("changed"))))
     return result | play.conclude(artifact=published("configure", of_changes(configured, failed=False), part))
+
+
+def _stop(play: Play, state: str, error: Exception) -> Result:
+    """End a run that may have changed hosts already, so that its message must not say that nothing was changed."""
+    show(paragraph(f"{state}: {error}", ERROR))
+    return play.conclude(failures_of(error))
 
 
 def _readable_cluster(ledger: ClusterLedger, options: Options) -> ClusterState | None:
@@ -100,34 +114,34 @@ def _readable_cluster(ledger: ClusterLedger, options: Options) -> ClusterState |
 
 def _plan_emptied_worker(play: Play, name: str, change: NodeChange, *, rm_knows_gpus: bool) -> tuple[Result, str]:
     """Plan a drained worker anew, now with its start. Give the plan, and the packed change that names this node."""
-    work = partial(configure_worker, dry_run=True)
-    plan = play.result_on(name, WORKER_SPEC, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
+    work = partial(_in_turn, configure_worker, dry_run=True)
+    plan = play.result_on(name, _WORKER_TASK, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
     report = _report_in(plan)
     return plan, pack(replace(change, node=report.identity if report else None))
 
 
 def _plan_managers(play: Play, names: list[str], workers: Plans) -> dict[str, Result]:
-    work = partial(configure_resourcemanager, dry_run=True)
+    work = partial(_in_turn, configure_resourcemanager, dry_run=True)
     largest_node, types = fleet_needs(workers)
     return {
-        name: play.result_on(name, RESOURCEMANAGER_SPEC, work, largest_node=largest_node, workers_types=types)
+        name: play.result_on(name, _MANAGER_TASK, work, largest_node=largest_node, workers_types=types)
         for name in names
     }
 
 
 def _configure_resourcemanagers(play: Play, rollout: Result, results: list[Result]) -> None:
     """Configure each in turn, and stop at the first failure. `results` gets the result of each."""
-    work = partial(configure_resourcemanager, dry_run=play.is_check_mode)
+    work = partial(_in_turn, configure_resourcemanager, dry_run=play.is_check_mode)
     sizes = {"largest_node": rollout["largest_node"], "workers_types": rollout["resource_types"]}
     for name in rollout["resourcemanagers"]:
-        results.append(result := play.result_on(name, RESOURCEMANAGER_SPEC, work, **sizes))
+        results.append(result := play.result_on(name, _MANAGER_TASK, work, **sizes))
         show(grouped([(name, text) for text in messages(result)], WARNING))
         if result.get("failed"):
             raise HostError(name, result["msg"])
     # A worker's restart would take safe mode's loan for the operator's override.
     for name in (result["item"] for result in results if result["under_safe_mode"] and not play.is_check_mode):
         wait = partial(run_verb, play=play, name=name, found=Findings(), dry_run=False)
-        waited = play.run_on(name, SAFE_MODE_SPEC, wait, safe_mode="wait", safe_mode_threshold={"nodes": 0})
+        waited = play.run_on(name, SAFE_MODE_TASK, wait, safe_mode="wait", safe_mode_threshold={"nodes": 0})
         if waited.get("failed"):
             raise HostError(name, waited["msg"])
 
@@ -136,12 +150,12 @@ def _empty_workers(play: Play, options: Options) -> Result:
     ledger, changed = ClusterLedger(play), False
     results = {name: play.result_of(name, _CONFIGURED) or play.result_of(name, _PLANNED) for name in play.hosts}
     reports = {name: report for name, result in results.items() if (report := _report_in(result))}
-    run = ledger.begin_run(options, reports.values())
-    for name in ledger.outdated(reports):
-        reports[name] = play.run_on(name, REPORT_SPEC, read_report)
+    run = ledger.begin_run(options)
+    for name in ledger.outdated(run, reports):
+        reports[name] = play.run_on(name, REPORT_TASK, read_report)
     for name in (name for name in emptying.still_draining(ledger.unlocked) if name in results):
         end = partial(end_drain, until=0, tell=partial(show_about, name), dry_run=play.is_check_mode)
-        if (ended := play.run_on(name, NODE_SPEC, end)).get("failed"):
+        if (ended := play.run_on(name, _END_DRAIN_TASK, end)).get("failed"):
             raise HostError(name, ended["msg"])
         changed |= ended["changed"]
     ledger.visit_expired_claims(run, reports)
@@ -155,6 +169,10 @@ def _empty_workers(play: Play, options: Options) -> Result:
     show(grouped(draft.notes, WARNING))
     changed |= any(approved.changes_exclusion for approved in draft.approved.values())
     return {"changed": changed, "diff": ledger.diff if play.shows_diff else []}
+
+
+def _in_turn(configure: Callable[..., Result], host: Channel, options: Options, *, dry_run: bool) -> Result:
+    return retry_when_overtaken(host, options, lambda: configure(host, options, dry_run=dry_run))
 
 
 def _report_in(result: Mapping[str, Any]) -> NodeReport | None:

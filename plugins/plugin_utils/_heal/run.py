@@ -11,11 +11,21 @@ from pathlib import Path
 from ...module_utils._options import BUDGET, HOST, REPORT_DIR, SLICED, Spec
 from ...module_utils._shell import excerpt
 from .._ansible.display import show
+from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._audit.files import write_files
 from .._ledger.budget import Share
-from .._ledger.claims import Claims, applied_results, assignments, failure_in, release_claims, reports_after, unreleased
+from .._ledger.claims import (
+    CHANGE_FAILED,
+    Claims,
+    applied_results,
+    assignments,
+    failure_in,
+    release_claims,
+    reports_after,
+    unreleased,
+)
 from .._ledger.cluster_ledger import ClusterLedger
 from .._ledger.draft import LedgerDraft
 from .._observe.channel import Channel
@@ -47,10 +57,10 @@ def claim(play: Play, options: Options) -> Result:
     """Plan the fleet, and claim the changes that the guards allow. A healthy fleet needs no lock."""
     guards, ledger = _guards(options), ClusterLedger(play)
     sweeps, unswept = _sweeps(play)
-    run = ledger.begin_run(options, (sweep.report for sweep in sweeps.values()))
-    for name in ledger.outdated({name: sweep.report for name, sweep in sweeps.items()}):
+    run = ledger.begin_run(options)
+    for name in ledger.outdated(run, {name: sweep.report for name, sweep in sweeps.items()}):
         try:
-            sweeps[name] = play.run_on(name, SWEEP_SPEC, sweep_node)
+            sweeps[name] = play.run_on(name, HostTask(SWEEP_SPEC), sweep_node)
         except HostError as error:
             del sweeps[name]
             unswept[name] = excerpt(error.reason, 300)
@@ -61,7 +71,7 @@ def claim(play: Play, options: Options) -> Result:
     decisions = plan_heal(preview, sweeps, guards, as_if_enabled=not is_enabled)
     draft, claims, failures = preview, Claims(run), list[Failure]()
     if acts:
-        ledger.visit_expired_claims(run, play.hosts)
+        ledger.visit_expired_claims(run, [*sweeps, *unswept])
     if acts and (preview.approved or ledger.visited or any(write.ledger for write in preview.writes().values())):
         try:
             with ledger.locked(run) as locked:
@@ -94,30 +104,30 @@ def release(play: Play, options: Options) -> Result:
     claims, report = unpack(Claims, claimed["claims"]), unpack(dict, claimed["report"])
     results = applied_results(play, claims)
     _enter_results(report, results)
+    already_shown = unpack(list[Failure], claimed["claim_failures"])
+    already_shown += [Failure(CHANGE_FAILED, name) for name, result in results.items() if failure_in(result)]
 
-    # Those that the summary does not tell of.
-    failures = [] if report["swept"] else [Failure("No host could be swept.")]
-    largest_request = claims.largest_request
+    to_show, largest_request = [] if report["swept"] else [Failure("No host could be swept.")], claims.largest_request
     if claims.approved:
         try:
             draft = _free_claims(play, claims, results)
             report |= cluster_figures(draft, Share.parse("max_unavailable", options["max_unavailable"]))
             largest_request = draft.cluster.largest_request
         except (HostError, Refusal) as error:
-            failures.append(Failure(unreleased(error)))
-    failures += [Failure(message)] if (message := stop_message(report)) else []
-    told = unpack(list[Failure], claimed["claim_failures"])
-    told += [Failure(reason, name) for name, result in results.items() if (reason := failure_in(result))]
+            to_show.append(Failure(unreleased(error)))
+    to_show += [Failure(message)] if (message := stop_message(report)) else []
 
     part = slice_name([claimed["first_worker"]], is_sliced=options["sliced"])
-    files = metrics(report, int(time.time()), part or "all", succeeded=not (told or failures))
-    failures += _write_reports(report, files, Path(options["report_dir"]))
-    failures += [] if play.is_check_mode else _write_metrics(play, claims.run.lock_order, files)
+    files = metrics(report, int(time.time()), part or "all", succeeded=not (already_shown or to_show))
+    to_show += _write_reports(report, files, Path(options["report_dir"]))
+    to_show += [] if play.is_check_mode else _write_metrics(play, claims.run.lock_order, files)
+
     show([("", None), *summary(report), *largest_request_lines(claims.largest_request, largest_request, is_plan=False)])
-    for failure in failures:
+    for failure in to_show:
         show(paragraph(f"{failure.host}: {failure.message}" if failure.host else failure.message, ERROR))
-    show([*(() if told else next_steps(report, play.command, is_check_mode=play.is_check_mode)), ("", None)])
-    return play.conclude([*told, *failures], published("heal", of_heal(report, failed=bool(told or failures)), part))
+    show([*(() if already_shown else next_steps(report, play.command, is_check_mode=play.is_check_mode)), ("", None)])
+    failures = [*already_shown, *to_show]
+    return play.conclude(failures, published("heal", of_heal(report, failed=bool(failures)), part))
 
 
 def _guards(options: Options) -> Guards:
@@ -132,7 +142,8 @@ def _guards(options: Options) -> Guards:
 
 def _sweeps(play: Play) -> tuple[dict[str, Sweep], dict[str, str]]:
     """Give each worker's sweep, and why each of the others has none."""
-    results = {name: play.result_of(name, _SWEPT) for name in play.hosts}
+    results = {name: play.result_of(name, _SWEPT) for name in play.batch}
+    results |= {name: {"error": "it has failed earlier in this play"} for name in play.failed_earlier}
     sweeps = {name: unpack(Sweep, result["sweep"]) for name, result in results.items() if "sweep" in result}
     return sweeps, {name: excerpt(error_in(result), 300) for name, result in results.items() if name not in sweeps}
 
@@ -171,7 +182,7 @@ def _write_metrics(play: Play, resourcemanagers: Sequence[str], files: Mapping[s
     failures: list[Failure] = []
     for name in resourcemanagers:
         try:
-            play.run_on(name, METRICS_SPEC, partial(_write_metrics_on, files=files))
+            play.run_on(name, HostTask(METRICS_SPEC), partial(_write_metrics_on, files=files))
         except HostError as error:
             failures += failures_of(error)
     return failures

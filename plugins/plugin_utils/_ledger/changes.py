@@ -38,8 +38,6 @@ class NodeReport:
     # What its files would register.
     size: dict[str, int] = field(default_factory=dict)
     identity: NodeIdentity | None = None
-    # By the controller's monotonic clock.
-    observed_at: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._ansible.play import Play
-from .._output.results import HostError, Result, error_in
+from .._output.results import HostError, Result, error_in, failed
 from .._records.documents import pack, unpack
 from .changes import NodeChange, NodeReport
 from .cluster_ledger import ClusterLedger
 from .draft import ApprovedChange, LedgerDraft, Run
-from .node_report import REPORT_SPEC, read_report
+from .node_report import REPORT_TASK, read_report
 
 # The name under which the roles register each host's result of Apply.
 APPLIED = "__gpufleet_applied"
+# Apply and the summary have both given the reason by the time that the host is failed.
+CHANGE_FAILED = "Its change has failed. The lines above say why."
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Claims:
     working_gpus_out: int = 0
     largest_request: int = 0
     largest_request_afterwards: int = 0
+    is_released: bool = False
 
     @classmethod
     def of(cls, draft: LedgerDraft) -> Claims:
@@ -50,7 +53,7 @@ class Claims:
 
     @property
     def need_release(self) -> bool:
-        return any(approved.change != NodeChange() for approved in self.approved.values())
+        return not self.is_released and any(approved.change != NodeChange() for approved in self.approved.values())
 
 
 def assignments(claims: Claims, ledger: ClusterLedger, watch_until: Mapping[str, float]) -> dict[str, str]:
@@ -67,7 +70,10 @@ def assignments(claims: Claims, ledger: ClusterLedger, watch_until: Mapping[str,
 
 
 def applied_results(play: Play, claims: Claims) -> dict[str, Result]:
-    return {name: dict(play.result_of(name, APPLIED)) for name in claims.approved}
+    """Give each node's result of Apply. One that should have been visited, and was not, has failed."""
+    results = {name: dict(play.result_of(name, APPLIED)) for name in claims.approved}
+    skipped = [name for name, approved in claims.approved.items() if approved.change.visits_node and not results[name]]
+    return results | {name: failed("Its task did not run.") for name in skipped}
 
 
 def failure_in(result: Mapping[str, Any]) -> str | None:
@@ -85,7 +91,7 @@ def reports_after(play: Play, results: Mapping[str, Result]) -> dict[str, NodeRe
             reports[name] = unpack(NodeReport, result["report"])
         elif result.get("is_settled"):
             with suppress(HostError):
-                reports[name] = play.run_on(name, REPORT_SPEC, read_report)
+                reports[name] = play.run_on(name, REPORT_TASK, read_report)
     return reports
 
 

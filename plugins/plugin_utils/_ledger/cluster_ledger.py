@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 
 from ...module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION
+from .._ansible.host_task import HostTask
 from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._observe.channel import Channel
 from .._output.results import HostError, Refusal, Result
+from .._records.ledger import Entry
 from .changes import NodeReport
 from .cluster_state import ClusterState, ResourceManagerView
 from .draft import LedgerDraft, Run
-from .node_report import REPORT_SPEC, read_report
+from .node_report import REPORT_TASK, read_report
 from .resourcemanager_host import read_resourcemanager, write_resourcemanager
 from .store import LedgerStore
 
 LEDGER_SPEC = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | RESTART | MANAGE_CONFIG
+LEDGER_TASK = HostTask(LEDGER_SPEC)
 # Nodes with an expired claim are visited one after the other, and later runs take the rest.
 _MOST_VISITS = 5
 
@@ -41,24 +43,29 @@ class ClusterLedger:
         cluster.check()
         return cluster
 
-    def begin_run(self, options: Options, reports: Iterable[NodeReport] = ()) -> Run:
-        """Begin a run that has observed these nodes."""
-        age = time.monotonic() - min((report.observed_at for report in reports), default=time.monotonic())
+    def begin_run(self, options: Options) -> Run:
         cluster = self.unlocked
         return Run(
             id=uuid.uuid4().hex,
             by=who(self._play.variables),
             seen_sequence=cluster.ledger.sequence,
-            began=cluster.active.now - round(age),
+            began=cluster.active.now,
             claim_seconds=options["claim_seconds"],
             lock_order=tuple(sorted(cluster.managers, key=lambda name: (cluster.managers[name].rank, name))),
             down=dict(cluster.down),
         )
 
-    def outdated(self, reports: Mapping[str, NodeReport]) -> list[str]:
-        """Name the nodes that another run may have changed since they were observed. Observe those again."""
-        revisions = {entry.name: entry.revision for entry in self.unlocked.ledger.nodes.values()}
-        return [name for name, report in reports.items() if report.revision < revisions.get(name, 0)]
+    def outdated(self, run: Run, reports: Mapping[str, NodeReport]) -> list[str]:
+        """Name the nodes to observe again, because another run may have changed them since these reports.
+
+        That run has either entered a later revision, or left a claim that may have expired only after the report.
+        """
+        draft, names = LedgerDraft(self.unlocked, run), []
+        for name, report in reports.items():
+            entry = draft.entries.get(draft.host_of(name, report.names) or next(iter(report.names), name))
+            if entry and (report.revision < entry.revision or _has_expired_claim(entry, run)):
+                names.append(name)
+        return names
 
     def visit_expired_claims(self, run: Run, observed: Iterable[str]) -> None:
         """Observe the other nodes that a dead run has claimed, so that the next draft can drop those claims."""
@@ -66,13 +73,11 @@ class ClusterLedger:
         names = [
             entry.name
             for entry in self.unlocked.ledger.nodes.values()
-            if any(claim.expires < run.began for claim in entry.claims.values())
-            and entry.name not in seen
-            and self._play.has_host(entry.name)
+            if _has_expired_claim(entry, run) and entry.name not in seen and self._play.has_host(entry.name)
         ]
         for name in names[:_MOST_VISITS]:
             with suppress(HostError):
-                self.visited[name] = self._play.run_on(name, REPORT_SPEC, read_report)
+                self.visited[name] = self._play.run_on(name, REPORT_TASK, read_report)
 
     @contextmanager
     def locked(self, run: Run) -> Iterator[LedgerDraft]:
@@ -111,8 +116,8 @@ class ClusterLedger:
                 if run and locks is not None and not self._play.is_check_mode:
                     # Before the lock, which may be taken though its reply is lost.
                     locks.callback(self._unlock, name, run)
-                    self._play.run_on(name, LEDGER_SPEC, lambda host, options: _store(host, options, run).lock())
-                managers[name] = self._play.run_on(name, LEDGER_SPEC, read_resourcemanager)
+                    self._play.run_on(name, LEDGER_TASK, lambda host, options: _store(host, options, run).lock())
+                managers[name] = self._play.run_on(name, LEDGER_TASK, read_resourcemanager)
             except HostError as error:
                 if not error.is_unreachable:
                     raise Refusal.because_of({name: error.reason}) from None
@@ -130,7 +135,7 @@ class ClusterLedger:
                 is_last=name == list(writes)[-1],
                 dry_run=self._play.is_check_mode,
             )
-            result = self._play.run_on(name, LEDGER_SPEC, work)
+            result = self._play.run_on(name, LEDGER_TASK, work)
             if result.get("failed"):
                 raise HostError(name, result["msg"])
             self.diff += result.get("diff", [])
@@ -138,7 +143,11 @@ class ClusterLedger:
     def _unlock(self, name: str, run: Run) -> None:
         # A lock that cannot be released ends with its lease.
         with suppress(HostError):
-            self._play.run_on(name, LEDGER_SPEC, lambda host, options: _store(host, options, run).release())
+            self._play.run_on(name, LEDGER_TASK, lambda host, options: _store(host, options, run).release())
+
+
+def _has_expired_claim(entry: Entry, run: Run) -> bool:
+    return any(claim.expires < run.began for claim in entry.claims.values())
 
 
 def _store(host: Channel, options: Options, run: Run) -> LedgerStore:

@@ -22,9 +22,8 @@ from .exclusions import excluded_by_others, plan_exclusions
 class Run:
     id: str
     by: str
-    # The ledger's sequence number before the run took the lock.
+    # The ledger's sequence number, and the ResourceManager's time, as the run first read them.
     seen_sequence: int
-    # When it first looked at a node, by the ResourceManager's clock.
     began: int
     claim_seconds: int
     # The ResourceManagers' hosts in the order of locking, and why each of the others could not be reached.

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ...module_utils._gpu.model import Gpu
 from ...module_utils._options import NM_RESTART
+from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.web_addresses import ANY_ADDRESS
@@ -21,7 +22,7 @@ from .._transaction.transaction import await_transactions
 from .changes import NodeChange, NodeIdentity, NodeReport
 
 # What `read_report` needs.
-REPORT_SPEC = NM_RESTART
+REPORT_TASK = HostTask(NM_RESTART, "node_service")
 
 
 def node_report(node: NodeState, record: Record | None, *, settled: bool = False) -> NodeReport:
@@ -49,7 +50,6 @@ def node_report(node: NodeState, record: Record | None, *, settled: bool = False
         has_host_fault=bool(health.host_faults),
         size=configured_size(worker, node.config),
         identity=identity_of(node),
-        observed_at=time.monotonic(),
     )
 
 

@@ -8,16 +8,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ...module_utils._options import BUDGET, REQUEST, Spec
 from .._ansible.display import show, show_about
+from .._ansible.host_task import HostTask
 from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.claims import (
+    CHANGE_FAILED,
     Assignment,
     Claims,
     applied_results,
@@ -26,7 +30,7 @@ from .._ledger.claims import (
     reports_after,
     unreleased,
 )
-from .._ledger.cluster_ledger import LEDGER_SPEC, ClusterLedger
+from .._ledger.cluster_ledger import LEDGER_TASK, ClusterLedger
 from .._ledger.draft import LedgerDraft
 from .._observe.channel import Channel
 from .._output.artifact import Artifact, of_changes, published, slice_name
@@ -50,6 +54,7 @@ RUN_SPEC: Spec = {
     "drain_deadline": {"type": "int"},
     "drain_wait": {"type": "int", "default": 0},
 }
+_OBSERVE_TASK = HostTask(OBSERVE_SPEC, "node_service")
 # The names under which the role registers its results.
 _OBSERVED, _CLAIMED = "__gpufleet_observed", "__gpufleet_claimed"
 
@@ -66,9 +71,11 @@ def claim(play: Play, options: Options) -> Result:
     """Claim every target's change in the ledger, or refuse them all. A drain's exclusion is made here."""
     budget, ledger = Share.parse("max_unavailable", options["max_unavailable"]), ClusterLedger(play)
     plans = {name: play.result_of(name, _OBSERVED) for name in _targets(play, options)}
-    run = ledger.begin_run(options, _reports(plans).values())
-    for name in ledger.outdated(_reports(plans)):
-        plans[name] = play.result_on(name, OBSERVE_SPEC, partial(observe, by=run.by), action=options["action"])
+    # What such a host has registered is from an earlier use of the role.
+    plans |= {name: {"error": "it has failed earlier in this play"} for name in play.failed_earlier if name in plans}
+    run = ledger.begin_run(options)
+    for name in ledger.outdated(run, _reports(plans)):
+        plans[name] = play.result_on(name, _OBSERVE_TASK, partial(observe, by=run.by), action=options["action"])
     requests = _requests(play, options, plans)
     ledger.visit_expired_claims(run, plans)
 
@@ -80,8 +87,11 @@ def claim(play: Play, options: Options) -> Result:
     is_drain, until = options["action"] == "drain", time.time() + options["drain_wait"]
     if is_drain and not play.is_check_mode:
         # The ledger's record of the drain holds the budget from here on, and the wait may take hours.
-        with ledger.locked(run) as drained:
-            release_claims(drained, claims, {})
+        # If this fails, Release tries again.
+        with suppress(HostError, Refusal):
+            with ledger.locked(run) as drained:
+                release_claims(drained, claims, {})
+            claims = replace(claims, is_released=True)
     watched = {name: until for name, request in requests.items() if is_drain and request.report}
     return {"claims": pack(claims), "assignments": assignments(claims, ledger, watched), "until": until}
 
@@ -115,18 +125,18 @@ def release(play: Play, options: Options) -> Result:
         try:
             if options["action"] == "drain":
                 _await_drains(play, options, outcome, claimed["until"])
-            outcome.draft = _free_claims(play, options, outcome)
+            outcome.draft = _free_claims(play, outcome)
         except (HostError, Refusal) as error:
-            outcome.failures.append(Failure(unreleased(error) if _holds_claims(options, claims) else str(error)))
+            outcome.failures.append(Failure(unreleased(error) if claims.need_release else str(error)))
     show(summary(play, options, outcome))
-    failures = [*outcome.failures, *(Failure(reason, name) for name, reason in outcome.failed_nodes.items())]
+    failures = [*outcome.failures, *(Failure(CHANGE_FAILED, name) for name in outcome.failed_nodes)]
     return play.conclude(failures, _artifact(play, options, outcome.results, failed=bool(failures)))
 
 
-def _free_claims(play: Play, options: Options, outcome: Outcome) -> LedgerDraft:
+def _free_claims(play: Play, outcome: Outcome) -> LedgerDraft:
     """Free the claims that the run still holds, and give the ledger and the cluster as they are now."""
     ledger, claims = ClusterLedger(play), outcome.claims
-    if not _holds_claims(options, claims):
+    if not claims.need_release:
         return LedgerDraft(ledger.unlocked, claims.run)
     reports = reports_after(play, outcome.results)
     with ledger.locked(claims.run) as draft:
@@ -134,13 +144,10 @@ def _free_claims(play: Play, options: Options, outcome: Outcome) -> LedgerDraft:
     return draft
 
 
-def _holds_claims(options: Options, claims: Claims) -> bool:
-    return claims.need_release and options["action"] != "drain"
-
-
 def _targets(play: Play, options: Options) -> list[str]:
-    in_play = set(play.hosts)
-    return [name for name in find_targets(play, options) if name in in_play]
+    """Give the targets that are this run's to change. Under `serial`, each batch has its own."""
+    ours = {*play.batch, *play.failed_earlier}
+    return [name for name in find_targets(play, options) if name in ours]
 
 
 def _reports(plans: Mapping[str, Mapping[str, str]]) -> dict[str, NodeReport]:
@@ -170,7 +177,7 @@ def _await_drains(play: Play, options: Options, outcome: Outcome, until: float) 
     approved, manager = outcome.claims.approved, outcome.claims.active_resourcemanager
     names = {each.host: name for name, each in approved.items() if name not in outcome.failed_nodes}
     watch = partial(await_drains, hosts=list(names), until=until, tell=partial(show_about, manager))
-    outcome.draining = {names[host]: count for host, count in play.run_on(manager, LEDGER_SPEC, watch).items()}
+    outcome.draining = {names[host]: count for host, count in play.run_on(manager, LEDGER_TASK, watch).items()}
     if options["drain_wait"]:
         late = f"The drain has not ended within gpufleet_drain_wait={options['drain_wait']} seconds."
         outcome.failures += [Failure(late, name) for name in outcome.draining]

@@ -11,11 +11,12 @@ from typing import Any
 
 from ...module_utils._options import MANAGE_CONFIG, PLAN_ONLY, RM_RESTART, SLICED, OptionError, Spec
 from .._ansible.display import show, show_about
+from .._ansible.host_task import HostTask
 from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.changes import NodeReport
-from .._ledger.node_report import REPORT_SPEC, read_report
+from .._ledger.node_report import REPORT_TASK, read_report
 from .._observe.channel import Channel
 from .._output.acts import will_do
 from .._output.artifact import published
@@ -39,6 +40,7 @@ SAFE_MODE_SPEC: Spec = {
     "safe_mode_timeout": {"type": "int"},
     "safe_mode_startup_wait": {"type": "int", "default": 60},
 }
+SAFE_MODE_TASK = HostTask(SAFE_MODE_SPEC, "safe_mode")
 _ACTS = {
     "enter": ("enter", "safe mode, in which new jobs are parked"),
     "restart": ("restart", "the ResourceManager in safe mode"),
@@ -93,7 +95,7 @@ def run_on_cluster(play: Play, options: Options) -> Result:
     reports = {}
     for worker in dict.fromkeys(each for name in reached for each in plans[name]["unknown_workers"]):
         with suppress(HostError):
-            reports[worker] = play.run_on(worker, REPORT_SPEC, read_report)
+            reports[worker] = play.run_on(worker, REPORT_TASK, read_report)
     order, results = sorted(reached, key=lambda name: _is_active(plans[name])), []
     acts = {name: will_do([_ACTS[verb]], is_check_mode=play.is_check_mode) for name in order if plans[name]["changed"]}
     show(grouped(acts.items(), ""))
@@ -107,7 +109,7 @@ def run_on_cluster(play: Play, options: Options) -> Result:
 
 def _run_on(play: Play, name: str, found: Findings, *, plan_only: bool) -> Result:
     work = partial(run_verb, play=play, name=name, found=found, dry_run=plan_only or play.is_check_mode)
-    return play.result_on(name, SAFE_MODE_SPEC, work, plan_only=plan_only)
+    return play.result_on(name, SAFE_MODE_TASK, work, plan_only=plan_only)
 
 
 def _is_active(result: Result) -> bool:

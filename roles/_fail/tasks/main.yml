@@ -1,7 +1,9 @@
 ---
 - name: Fail the hosts at fault
+  ansible.builtin.import_tasks: at_fault.yml
+
+# For where that has stopped nobody: in a user's block with a rescue on ansible-core 2.16, or under a user's `when`.
+- name: Stop the other hosts
   ansible.builtin.fail:
-    msg: "{{ __gpufleet_blame.failures_in_play[inventory_hostname] }}"
-  when: inventory_hostname in __gpufleet_blame.failures_in_play
-  # The other hosts may not have got their change either, so no later task may count on it.
-  any_errors_fatal: true
+    msg: "The run has failed on {{ __gpufleet_blame.failures_in_play | join(', ') }}, so this host stops too."
+  when: __gpufleet_blame.failures_in_play | length > 0

@@ -1,28 +1,6 @@
 ---
-- name: Observe
-  gpufleet.yarn._observe_target:
-    action: "{{ __gpufleet_action }}"
-  register: __gpufleet_observed
-
-- name: Claim  # noqa: run-once[task]
-  gpufleet.yarn._claim_targets:
-    action: "{{ __gpufleet_action }}"
-  run_once: true
-  register: __gpufleet_claimed
-
-- name: Change the nodes
-  block:
-    - name: Apply
-      gpufleet.yarn._apply_change:
-        assignment: "{{ __gpufleet_claimed.assignments[inventory_hostname] }}"
-      when: inventory_hostname in __gpufleet_claimed.assignments | default({})
-      register: __gpufleet_applied
-  always:
-    - name: Release  # noqa: run-once[task]
-      gpufleet.yarn._release_targets:
-        action: "{{ __gpufleet_action }}"
-      run_once: true
-      register: __gpufleet_outcome
+- name: Observe, claim, apply and release
+  ansible.builtin.import_tasks: change.yml
 
 - name: Fail
   ansible.builtin.import_role:

@@ -4,10 +4,11 @@ import random
 
 import pytest
 
+from plugins.module_utils._cluster.node_state import YarnState
+from plugins.module_utils._cluster.replies import ClusterNode
 from plugins.module_utils._options import OptionError
 from plugins.module_utils._safe_mode.loan import new_loan, peers_loans, running_sizes
 from plugins.module_utils._safe_mode.threshold import largest, largest_request, progress
-from plugins.plugin_utils._audit.rules.subjects import Node
 from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 
 GPU = "yarn.io/gpu"
@@ -81,21 +82,22 @@ def test_a_container_must_fit_on_one_node():
     assert sorted((part.is_met, part.reachable) for part in parts) == [(False, False), (True, True)]
 
 
+def running(host, total):
+    return ClusterNode(host=host, state=YarnState.RUNNING, id=host, total=total)
+
+
 def test_a_loan_covers_the_largest_node_and_is_never_counted():
     chance = random.Random(2)
     for _ in range(500):
         fleet = {f"h{n}": {name: chance.randint(0, 3) for name in CPU} for n in range(chance.randint(1, 5))}
         up = {host: fleet[host] for host in chance.sample(sorted(fleet), chance.randint(1, len(fleet)))}
-        nodes, wanted = [Node(host, host, "RUNNING", size, {}) for host, size in up.items()], largest_request([], fleet)
+        nodes, wanted = [running(host, size) for host, size in up.items()], largest_request([], fleet)
 
         loan = new_loan(nodes, wanted)
 
         loans = [loan] if loan else []
-        lent = [
-            Node(n.id, n.host, n.state, n.total | (loan.lent if loan and loan.host == n.host else {}), {})
-            for n in nodes
-        ]
-        assert (new_loan(lent, wanted), peers_loans([Node("h0", "h0", "RUNNING", wanted, {})], wanted, fleet)) == (
+        lent = [running(n.host, n.total | (loan.lent if loan and loan.host == n.host else {})) for n in nodes]
+        assert (new_loan(lent, wanted), peers_loans([running("h0", wanted)], wanted, fleet)) == (
             None,
             [],
         )
