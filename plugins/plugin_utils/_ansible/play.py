@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from ...module_utils._shell import excerpt
-from .._observe.channel import Channel
 from .._output.artifact import Artifact
 from .._output.results import EXPECTED_ERRORS, Failure, HostError, Result, failed, message_of
 from .channel import AnsibleChannel
@@ -83,7 +82,9 @@ class Play:
         result: Mapping[str, Any] = self.variables["hostvars"][name].get(registered_as) or {}
         return {} if result.get("skipped") else result
 
-    def run_on(self, name: str, task: HostTask, work: Callable[[Channel, Options], Answer], **given: Any) -> Answer:
+    def run_on(
+        self, name: str, task: HostTask, work: Callable[[AnsibleChannel, Options], Answer], **given: Any
+    ) -> Answer:
         """Do `work` on any host of the inventory, with that host's own options. Raise HostError if it fails."""
         try:
             if name not in self._opened:
@@ -96,7 +97,9 @@ class Play:
         except (AnsibleError, *EXPECTED_ERRORS) as error:
             raise HostError(name, message_of(error)) from None
 
-    def result_on(self, name: str, task: HostTask, work: Callable[[Channel, Options], Result], **given: Any) -> Result:
+    def result_on(
+        self, name: str, task: HostTask, work: Callable[[AnsibleChannel, Options], Result], **given: Any
+    ) -> Result:
         """Like `run_on`, but answer as one item of a task's loop would, with a failure as a result."""
         try:
             return {"changed": False, **self.run_on(name, task, work, **given), "item": name}
