@@ -17,4 +17,8 @@ class ActionModule(ClusterAction):
         # The play takes it as a pattern, and would pass with no host.
         if isinstance(typed, str) and typed.lstrip().startswith(("[", "-")):
             raise OptionError("gpufleet_target is a host pattern: give several hosts as a,b, with no brackets")
-        return {"targets": find_targets(play, options)}
+        targets = find_targets(play, options)
+        # This task's play has every host that --limit allows.
+        if set(targets).isdisjoint(play.hosts) and not options["sliced"]:
+            raise OptionError("gpufleet_target matches no worker that --limit leaves in the run")
+        return {"targets": targets}

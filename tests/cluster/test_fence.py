@@ -182,8 +182,10 @@ class TestOneNode:
         job = cluster.submit(gpus=2, containers=2).wait_running()
         holder, other = sorted(job.containers(), key=lambda each: 3 not in each.minors)
 
-        fence(cluster, "0", end_holder="yes")
+        assert "withdrew all GPUs until GPU 0 can be fenced" in fence(cluster, "0")
+        output = fence(cluster, "0", end_holder="yes")
 
+        assert f"gpu-01: ended {holder.id}, finished the pending fence on GPU 0" in output, cluster.output
         assert (holder.is_alive(), other.is_alive(), cluster.node.at_rm().gpus) == (False, True, 7)
         job.release().wait()
         restore(cluster)
@@ -223,6 +225,7 @@ class TestOneNode:
 
         fence(cluster, "1", max_unavailable=0)
         assert ("stays fenced" in restore(cluster), node.at_rm().gpus) == (True, 7)
+        assert f"GPU 1 ({node.gpus[1].bus_id}) goes back to jobs" in restore(cluster, force=True)
         node.gpus[1].values = {}
         node.apply()
         restore(cluster)

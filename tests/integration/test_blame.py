@@ -96,3 +96,15 @@ def test_a_refusal_is_one_plain_paragraph(controller, inventory):
     output = " ".join(process.stdout.split())
     assert (process.returncode, output.count("Nothing was changed: the ledger is on the ResourceManagers")) == (2, 1)
     assert ("ignoring" in output, re.findall(r"[A-Za-z0-9+]{60,}", output)) == (False, [])
+
+
+def test_a_target_outside_the_play_is_no_success(controller, inventory):
+    own = role("drain", vars={"gpufleet_target": "gpu-02"})
+    play = {"hosts": "gpu-01", "gather_facts": False, "tasks": [own, NEXT_TASK]}
+    (controller.directory / "play.yml").write_text(json.dumps([play]))
+
+    in_a_role = controller.playbook("play.yml", inventory)
+    limited = controller.playbook("gpufleet.yarn.drain", inventory, "--limit", "gpu-01", gpufleet_target="gpu-02")
+
+    assert (in_a_role.returncode, in_a_role.stdout.count("matches none of this play's hosts")) == (2, 1)
+    assert (limited.returncode, "that --limit leaves in the run" in limited.stdout) == (2, True)

@@ -89,8 +89,10 @@ class ObservingAction(FleetAction):
         try:
             result = super().answer(task_vars)
             self._remove_tmp_path(self._connection._shell.tmpdir)
+        except AnsibleConnectionFailure as error:
+            return {"error": f"it cannot be reached: {excerpt(str(error), 300)}", "is_unreachable": True}
         except AnsibleError as error:
-            return {"error": excerpt(str(error)), "is_unreachable": isinstance(error, AnsibleConnectionFailure)}
+            return {"error": excerpt(str(error))}
         return {"error": result["msg"]} if result.get("failed") else result
 
 

@@ -65,6 +65,7 @@ def plan_rollout(workers: Plans, managers: Plans, *, is_check_mode: bool) -> tup
         for name, plan in in_order.items()
         if plan.get("acts")
     ]
+    acts += [(name, "its new settings must wait") for name, plan in in_order.items() if plan["pending"]]
     first = f", {changing[0]} first" if changing[1:] else ""
     heading = f"{counted(len(changing), 'worker')} of {len(workers)} to change{first}"
     return rollout, [(heading, None), *grouped(acts, ""), *grouped(told, WARNING)]

@@ -136,7 +136,7 @@ class _Configuration(WorkerPlanner):
         plan.changes[:0] = self.record_changes(self._record(plan), at_boot, Phase.STOPPED)
         plan.hooks = self.hooks(plan, after, gpus, cgroup)
         if gpus and not self.places.unit:
-            plan.warnings.append(f"there is no systemd unit: run {self.places.boot_script} as root at each boot")
+            plan.warnings.append(self.places.boot_advice)
 
     def absent(self) -> HostPlan:
         if not manages_files(self.daemon, self.options):

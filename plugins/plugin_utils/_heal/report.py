@@ -88,15 +88,19 @@ def next_steps(report: Report, command: Callable[..., str], *, is_check_mode: bo
     elif report["paused"]:
         yield next_step("To resume heal", command("resume_heal"))
     elif not report["acted"] and any(not step["withheld"] for step in report["steps"]):
-        yield END_OF_CHECK if is_check_mode else next_step("To let heal act", command("heal", heal_enabled="true"))
+        yield (
+            END_OF_CHECK
+            if is_check_mode
+            else next_step("Nothing was changed. To let heal act", command("heal", heal_enabled="true"))
+        )
     waiting = [name for name, node in report["nodes"].items() if any(each["needs_operator"] for each in node["faults"])]
     for name in waiting[:_MOST_COMMANDS]:
         yield next_step(f"To return {name} once its card is repaired or replaced", command("restore", target=name))
 
 
 def summary(report: Report) -> Iterator[Line]:
-    out = f"{report['working_gpus_out']} of a budget of {report['budget']} working GPUs out of service"
-    yield f"Heal: {counted(report['swept'], 'host')} swept, {out}", None
+    out = f"Out of service: {counted(report['working_gpus_out'], 'working GPU')}, of a budget of {report['budget']}"
+    yield f"Heal: {counted(report['swept'], 'host')} swept. {out}", None
     if paused := report["paused"]:
         yield from grouped([("paused", f"since {paused['since']} by {paused['by']}: {paused['reason']}")], WARNING)
     steps = report["steps"]

@@ -139,6 +139,9 @@ class LedgerDraft:
     def working_gpus_out(self) -> int:
         return sum(map(working_gpus_out, self.entries.values()))
 
+    def dead_gpus_out(self) -> int:
+        return sum(len(gpus_out(entry) & set(entry.dead)) for entry in self.entries.values() if not entry.is_plain)
+
     def extra_gpus_out(self, host: str, change: NodeChange, unseen_gpus: int = 0) -> int:
         """Count the working GPUs that this change would add to those out of service."""
         before = self.entries.get(host) or Entry()

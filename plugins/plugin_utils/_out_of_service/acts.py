@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Collection, Iterable, Iterator
 
 from ...module_utils._shell import excerpt
@@ -11,9 +12,12 @@ from .._output.acts import Act
 from .._records.node import Mark, Marks
 
 
-def acts_of(node: NodeState, change: NodeChange, new: Marks, *, restarts: bool, changes: bool) -> list[Act]:
+def acts_of(
+    node: NodeState, change: NodeChange, new: Marks, ended: Collection[str], *, restarts: bool, changes: bool
+) -> list[Act]:
     """Say what takes the node from its present marks to the new ones."""
-    acts = [*_taking_out(node, new), *_putting_back(node, new, change.forget)]
+    acts: list[Act] = [("end", container) for container in ended]
+    acts += [*_taking_out(node, new), *_putting_back(node, new, change.forget)]
     if changes and not acts and change.rewrite_gpu_list:
         acts.append(("put", "the GPU list in line with the fences"))
     if restarts:
@@ -22,18 +26,18 @@ def acts_of(node: NodeState, change: NodeChange, new: Marks, *, restarts: bool, 
 
 
 def with_reason(thing: str, mark: Mark) -> str:
-    return f"{thing} ({excerpt(mark.reason, 80)})"
+    return f"{thing} ({textwrap.shorten(excerpt(mark.reason, 300), 80, placeholder=' ...')})"
 
 
 def _taking_out(node: NodeState, new: Marks) -> Iterator[Act]:
     old = node.marks
     if fenced := [uuid for uuid in new.fences if uuid not in old.fences]:
         gpus = _gpus(node, fenced)
-        yield ("record", f"a pending fence on {gpus}") if new.waiting else ("fence", gpus)
+        yield ("withdraw", f"all GPUs until {gpus} can be fenced") if new.waiting else ("fence", gpus)
     if taken_over := [uuid for uuid, mark in new.fences.items() if old.fences.get(uuid, mark) != mark]:
         yield "adopt", f"heal's fence on {_gpus(node, taken_over)}"
     if old.waiting and not new.waiting and new.bars_any:
-        yield "finish", "the pending fence"
+        yield "finish", f"the pending fence on {_gpus(node, new.fences)}" if new.fences else "the pending withdrawal"
     if new.withdrawal and new.withdrawal != old.withdrawal:
         yield "withdraw", "all GPUs"
     if new.unhealthy and new.unhealthy != old.unhealthy:

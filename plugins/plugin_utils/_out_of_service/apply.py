@@ -105,9 +105,10 @@ def _change(host: Channel, options: Options, node: NodeState, change: NodeChange
         return result | {"changed": changed, "is_settled": not result["changed"]}
     was_written = result["changed"] and not dry_run
     report = node_report(node, planner.new_record if was_written else planner.record, settled=was_written)
+    acts = acts_of(at_first, change, planner.marks, planner.ended, restarts=restarted, changes=changed)
     return result | {
         "changed": changed,
-        "acts": [list(act) for act in acts_of(at_first, change, planner.marks, restarts=restarted, changes=changed)],
+        "acts": [list(act) for act in acts],
         "report": pack(report),
         "order": pack(replace(change, claims_whole_node=planner.needs_whole_node, node=report.identity)),
     }

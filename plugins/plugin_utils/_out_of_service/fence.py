@@ -12,6 +12,7 @@ from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.services import recovery_gaps
 from .._observe.daemon import manages_files
 from .._observe.holders import Holdings, ListChange, Obstacle, words
+from .._observe.node_state import faults_of
 from .._settings import settings
 from .._settings.gpu_choice import GpuChoice, gpus_after_marks
 from .._settings.settings import Wanted
@@ -73,6 +74,11 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
         if gpu.minor not in (*on_offer, *gpus.withheld, None)
         and not (node.marks.bars(gpu.uuid) or gpu.uuid in planner.change.lift)
     ]
+    plan.warnings += [
+        f"{label(each.gpu)} goes back to jobs, though it still shows a fault: {'; '.join(faults)}"
+        for each in node.health.gpus
+        if each.gpu.uuid in planner.change.lift and (faults := faults_of(each.gpu.uuid, node.health))
+    ]
     if node.config.boolean(keys.FAIL_FAST, True):
         planner.site.apply([Wanted(keys.FAIL_FAST, "false")])
     planner.site.list_gpus(gpus.listing)
@@ -101,7 +107,7 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
         spares = plan.restart is not None or not recovery_gaps(node.in_force)
         plan.changes += planner.own_changes(planner.scripts(after, cgroup, spares_containers=spares), Phase.EARLY)
         if not planner.places.unit:
-            plan.warnings.append(f"there is no systemd unit: run {planner.places.boot_script} as root at each boot")
+            plan.warnings.append(planner.places.boot_advice)
     plan.hooks = planner.hooks(plan, after, gpus, cgroup)
     if cgroup:
         _deny_unlisted_gpus(planner, plan, gpus, check)
@@ -153,6 +159,7 @@ def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> t
     if running and planner.worker.startup.will_start is False and not node.marks.waiting:
         planner.needs_second_pass = True
         return check, "its present files would not start again, so no container may arrive before the restart"
+    planner.ended = list(holders.split)
     plan.warnings += [f"{name} is ended, as gpufleet_end_holder allows" for name in holders.split]
     keepers = [name for name, held in holders.holdings.items() if held & (listed - kept) and name not in holders.split]
     if keepers:
@@ -181,7 +188,8 @@ def _leave_pending(planner: ChangePlanner, plan: HostPlan, reason: str) -> None:
     planner.needs_whole_node = True
     if not (planner.change.claims_whole_node or planner.node.marks.waiting):
         raise ConfigError(f"{reason}, and the claim does not cover the node's other GPUs", "Run again.")
-    plan.restart, plan.pending = None, f"the fence waits, since {reason}. {_LOWERED}, or set gpufleet_end_holder"
+    plan.restart = None
+    plan.pending = f"the fence waits, since {reason}. {_LOWERED}, or set gpufleet_end_holder to end that container"
     plan.facts["gpus"] = 0
     planner.marks = replace(planner.marks, waiting=planner.node.marks.waiting or reason)
     planner.resize(plan, {keys.GPU: 0}, before_the_record=False)

@@ -41,6 +41,8 @@ class ChangePlanner(WorkerPlanner):
         self.marks = marks_after(node.marks, change, dead)
         self.gpus: GpuChoice | None = None
         self.needs_whole_node = False
+        # The containers that gpufleet_end_holder lets it end.
+        self.ended: list[str] = []
         self.is_excluded = bool(node.at_rm and node.at_rm.state.is_excluded)
         # Whether the node must be planned again once this plan is applied.
         self.needs_second_pass = False

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from ...module_utils._shell import excerpt
-from .._ledger.budget import Share
+from .._ledger.budget import Share, working_gpus_out
 from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.draft import LedgerDraft
-from .._output.lines import counted
+from .._output.lines import counted, host_list
 from .._output.results import Refusal
 from .._records.ledger import Entry
 from .._records.node import HEAL
@@ -60,10 +60,12 @@ def approve_requests(
         )
     total = draft.working_gpus_out()
     if total > before and total > budget and not force:
+        others = [entry.name for entry in draft.cluster.ledger.nodes.values() if working_gpus_out(entry)]
+        where = f" on {host_list(others)}" if others else ""
         raise Refusal(
             f"this would take {counted(total - before, 'more working GPU')} out of service. With the {before} already "
-            f"out or claimed, that is over the budget of {budget} (gpufleet_max_unavailable). Restore others first, "
-            "raise the budget, or set gpufleet_force"
+            f"out or claimed{where}, that is over the budget of {budget} (gpufleet_max_unavailable). Restore others "
+            "first, raise the budget, or set gpufleet_force"
         )
 
 

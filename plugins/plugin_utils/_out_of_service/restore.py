@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ...module_utils._gpu.facts import reasons
+from ...module_utils._gpu.facts import label, reasons
 from ...module_utils._gpu.model import HostHealth
 from ...module_utils._options import OptionError
 from .._ledger.changes import NodeChange
@@ -24,7 +24,8 @@ def restoring_change(
     """
     uuids = [uuid for uuid in marks.fences if "fence" in kinds and (named is None or uuid in named)]
     bad = {uuid: faults for uuid in uuids if not force and (faults := faults_of(uuid, health))}
-    notes = [f"{uuid} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]
+    labels = {each.gpu.uuid: label(each.gpu) for each in health.gpus}
+    notes = [f"{labels.get(uuid, uuid)} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]
     lifts_withdrawal = bool(marks.withdrawal and "fence" in kinds and named is None)
     lifts_unhealthy = bool(marks.unhealthy and "unhealthy" in kinds and named is None)
     if fault := "" if force else "; ".join(dict.fromkeys(reasons(health.host_faults))):

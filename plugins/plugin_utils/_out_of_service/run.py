@@ -93,7 +93,12 @@ def claim(play: Play, options: Options) -> Result:
                 release_claims(drained, claims, {})
             claims = replace(claims, is_released=True)
     watched = {name: until for name, request in requests.items() if is_drain and request.report}
-    return {"claims": pack(claims), "assignments": assignments(claims, ledger, watched), "until": until}
+    return {
+        "claims": pack(claims),
+        "assignments": assignments(claims, ledger, watched),
+        "until": until,
+        "held_back": [name for name, plan in plans.items() if plan.get("left_out") and not options["gpus"]],
+    }
 
 
 def apply(
@@ -115,12 +120,12 @@ def release(play: Play, options: Options) -> Result:
     """Tell the ledger what became of each node, free the claims, and sum up."""
     claimed = play.variables[_CLAIMED]
     if "claims" not in claimed:
-        results: dict[str, Result] = {name: {"failed": True} for name in _targets(play, options)}
+        results: dict[str, Result] = {name: {"failed": True} for name in play.batch if play.result_of(name, _OBSERVED)}
         blame = {key: claimed[key] for key in ("failures", "failures_in_play")}
         return play.conclude(artifact=_artifact(play, options, results, failed=True)) | blame
 
     claims = unpack(Claims, claimed["claims"])
-    outcome = Outcome(claims, applied_results(play, claims))
+    outcome = Outcome(claims, applied_results(play, claims), list(claimed["held_back"]))
     if not play.is_check_mode:
         try:
             if options["action"] == "drain":
@@ -146,8 +151,10 @@ def _free_claims(play: Play, outcome: Outcome) -> LedgerDraft:
 
 def _targets(play: Play, options: Options) -> list[str]:
     """Give the targets that are this run's to change. Under `serial`, each batch has its own."""
-    ours = {*play.batch, *play.failed_earlier}
-    return [name for name in find_targets(play, options) if name in ours]
+    targets, ours = find_targets(play, options), {*play.batch, *play.failed_earlier}
+    if set(targets).isdisjoint(play.hosts) and not options["sliced"]:
+        raise Refusal("gpufleet_target matches none of this play's hosts. Give the play's `hosts` the same pattern")
+    return [name for name in targets if name in ours]
 
 
 def _reports(plans: Mapping[str, Mapping[str, str]]) -> dict[str, NodeReport]:

@@ -17,6 +17,8 @@ from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, counted, grouped
 from .._output.results import Failure, Result
 from .acts import with_reason
 
+_UNREACHED = "it cannot be reached, so any override of its resources is lost, and restore must wait until it is back"
+
 
 @dataclass
 class Outcome:
@@ -25,6 +27,8 @@ class Outcome:
     claims: Claims
     # Each node's result of Apply.
     results: dict[str, Result]
+    # The nodes on which a restore has left something out for its fault.
+    held_back: list[str] = field(default_factory=list)
     # The ledger and the cluster afterwards, unless they could not be read.
     draft: LedgerDraft | None = None
     # The containers of each node that is still draining.
@@ -46,6 +50,7 @@ def plan_lines(draft: LedgerDraft, plans: Mapping[str, Mapping[str, Any]], *, is
             acts.append(("start", "the NodeManager if the drain has stopped it"))
         texts += [(name, will_do(acts, is_check_mode=is_check_mode))] if acts else []
     notes = [*draft.notes, *((name, text) for name, plan in plans.items() for text in plan.get("left_out", ()))]
+    notes += [(name, _UNREACHED) for name in draft.approved if plans[name].get("is_unreachable")]
     return [*grouped(texts, ""), *grouped(notes, WARNING)]
 
 
@@ -66,7 +71,9 @@ def summary(play: Play, options: Options, outcome: Outcome) -> Iterator[Line]:
     else:
         if draft and changed:
             yield from largest_request_lines(claims.largest_request, draft.cluster.largest_request, is_plan=False)
-        yield from [out_of_service_line(draft.working_gpus_out(), is_plan=False)] if draft else ()
+        yield from (
+            [out_of_service_line(draft.working_gpus_out(), draft.dead_gpus_out(), is_plan=False)] if draft else ()
+        )
         yield from _next_steps(play, options, outcome)
 
 
@@ -88,7 +95,7 @@ def _node_text(name: str, outcome: Outcome) -> str:
         waits_for = result.get("waits_for") or counted(outcome.draining[name], "container")
         return f"draining since {entry.drain.mark.since}. Waiting for {waits_for}"
     acts = [*_exclusion_acts(approved), *result.get("acts", ())]
-    text = done(acts) if acts else "there was nothing to change"
+    text = done(acts) if acts else "the fence is still pending" if result.get("pending") else "nothing was changed"
     if draft is None or entry is None:
         return text
     on_offer = f"{draft.registered(approved.host)} of {counted(len(entry.gpus), 'GPU')} are on offer"
@@ -111,10 +118,14 @@ def _next_steps(play: Play, options: Options, outcome: Outcome) -> Iterator[Line
         yield next_step("Mend that, and run the same command again. To see each node's state", play.command("audit"))
     if pending := [name for name, result in outcome.results.items() if result.get("pending") and action == "fence"]:
         yield next_step("To finish the fence once that container has ended", command("fence", pending, **gpus))
+    if held_back := [name for name in outcome.held_back if name not in failed]:
+        yield next_step("To see each fault and its cure", play.command("audit"))
+        yield next_step("To restore it in spite of the fault", command("restore", held_back, force="true"))
     out = [name for name in outcome.results if name not in failed]
     if outcome.draining:
         wait = command("drain", list(outcome.draining), drain_wait=3600)
         yield next_step("The drain goes on. To wait for its end", wait)
+        yield next_step("To undo it", command("restore", out, restore="drain"))
     elif out and action == "drain" and not outcome.failures:
         yield next_step("The drain has ended. To undo it", command("restore", out, restore="drain"))
     elif out and action == "fence":

@@ -14,6 +14,7 @@ def largest_request_lines(before: int, after: int, *, is_plan: bool) -> Iterator
         yield f"The largest GPU request that YARN accepts for one container {change}", WARNING
 
 
-def out_of_service_line(working_gpus_out: int, *, is_plan: bool) -> Line:
+def out_of_service_line(working_gpus_out: int, dead_gpus_out: int = 0, *, is_plan: bool) -> Line:
     title = "Would be out of service" if is_plan else "Out of service"
-    return f"{title} in the cluster: {counted(working_gpus_out, 'working GPU')}", None
+    dead = f", and {counted(dead_gpus_out, 'failed GPU')}" if dead_gpus_out else ""
+    return f"{title} in the cluster: {counted(working_gpus_out, 'working GPU')}{dead}", None

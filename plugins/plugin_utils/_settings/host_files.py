@@ -53,6 +53,10 @@ class Places:
         return f"{self.state_dir}/bin/boot"
 
     @property
+    def boot_advice(self) -> str:
+        return f"there is no systemd unit: run {self.boot_script} as root at each boot, which renews the GPU list"
+
+    @property
     def denied_minors(self) -> str:
         return f"{self.state_dir}/denied-minors"
 
