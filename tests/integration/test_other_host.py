@@ -2,6 +2,8 @@
 
 import json
 import socket
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -133,3 +135,20 @@ def test_module_defaults_of_the_public_task_hold_within_the_role(directory, cont
         cluster = audit_in_a_play(controller, inventory, module_defaults={owner: {"hadoop_version": "3.3.5"}})
 
     assert cluster["resourcemanagers"]["rm1"]["hadoop_version"] == "3.3.5"
+
+
+def test_under_mitogen_the_other_host_is_reached_by_its_own_variables(directory, controller, host):
+    plugins = Path(pytest.importorskip("ansible_mitogen").__file__).with_name("plugins")
+    master, signed = Master(directory), directory / "signed"
+    python = master.write(
+        master.bin / "python", f'#!/bin/sh\necho "$HOME" >{signed}\nexec {sys.executable} "$@"\n', 0o755
+    )
+    host.variables["ansible_python_interpreter"] = sys.executable
+    master.variables["ansible_python_interpreter"] = str(python)
+    controller.environment["ANSIBLE_STRATEGY_PLUGINS"] = str(plugins / "strategy")
+    with SshServer(directory, [host, master]) as server:
+        inventory = write_inventory(directory / "inventory.yml", server, nodemanagers=[host], resourcemanagers=[master])
+
+        audit_in_a_play(controller, inventory, strategy="mitogen_linear")
+
+    assert signed.read_text() == f"{master.root}\n"
