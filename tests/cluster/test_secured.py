@@ -127,7 +127,7 @@ def test_a_failover_under_a_drain_ends_it_and_that_is_said(cluster):
     node = cluster.node
     job = cluster.submit(gpus=1).wait_running()
     process = start_playing(cluster, "drain", target="gpu-01", drain_wait=120)
-    wait_for(lambda: b"draining: 2 containers" in os.pread(process.output.fileno(), 1 << 20, 0), "the wait to begin")
+    wait_for(lambda: b"waiting for 2 containers" in os.pread(process.output.fileno(), 1 << 20, 0), "the wait to begin")
     cluster.fail_over()
     assert "has ended the drain, and the work on it" in succeeded(process)
     job.release()
