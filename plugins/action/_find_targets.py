@@ -4,7 +4,7 @@ from ..module_utils._options import OptionError
 from ..plugin_utils._ansible.action import ClusterAction
 from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._ansible.play import Play
-from ..plugin_utils._out_of_service.targets import TARGET_SPEC, find_targets
+from ..plugin_utils._out_of_service.targets import TARGET_SPEC, targets_in_play
 from ..plugin_utils._output.results import Result
 
 
@@ -17,8 +17,5 @@ class ActionModule(ClusterAction):
         # The play takes it as a pattern, and would pass with no host.
         if isinstance(typed, str) and typed.lstrip().startswith(("[", "-")):
             raise OptionError("gpufleet_target is a host pattern: give several hosts as a,b, with no brackets")
-        targets = find_targets(play, options)
         # This task's play has every host that --limit allows.
-        if set(targets).isdisjoint(play.hosts) and not options["sliced"]:
-            raise OptionError("gpufleet_target matches no worker that --limit leaves in the run")
-        return {"targets": targets}
+        return {"targets": targets_in_play(play, options, "no worker that --limit leaves in the run")}

@@ -6,12 +6,10 @@ from ..plugin_utils._ansible.action import ChangingAction
 from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._configure.worker import WORKER_SPEC, configure_worker
 from ..plugin_utils._output.results import Result
-from ..plugin_utils._transaction.host_plan import retry_when_overtaken
 
 
 class ActionModule(ChangingAction):
     spec = WORKER_SPEC
 
     def change(self, options: Options, task_vars: dict[str, Any], *, dry_run: bool) -> Result:
-        host = self.channel(options)
-        return retry_when_overtaken(host, options, lambda: configure_worker(host, options, dry_run=dry_run))
+        return configure_worker(self.channel(options), options, dry_run=dry_run)

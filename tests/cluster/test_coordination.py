@@ -1,15 +1,16 @@
 """Each change reaches the node that it is for, and the recap blames the host at fault."""
 
 import json
+import os
 import re
 
 import pytest
 
 from tests.lab.controller import failed_hosts
 from tests.lab.gpus import ECC_FAULT
-from tests.lab.operating import ledger, play, running, state
+from tests.lab.operating import finish, ledger, play, running, start_playing, state
 from tests.lab.requirements import require_root
-from tests.lab.yarn import Node
+from tests.lab.yarn import Node, wait_for
 
 pytestmark = pytest.mark.lab
 
@@ -80,16 +81,68 @@ def test_a_target_that_refuses_is_blamed_and_no_other_is_changed(cluster):
     assert (failed_hosts(output), state(*cluster.hosts.values())) == ([second.name], before), cluster.output
 
 
+def use_role(cluster, role, serial=0, **variables):
+    """As a user's own play would."""
+    tasks = [{"ansible.builtin.import_role": {"name": f"gpufleet.yarn.{role}"}}]
+    playbook = cluster.controller.directory / "own.yml"
+    playbook.write_text(
+        json.dumps([{"hosts": "nodemanagers", "serial": serial, "gather_facts": False, "tasks": tasks}])
+    )
+    named = {f"gpufleet_{name}": value for name, value in variables.items()}
+    process = cluster.controller.playbook(playbook, cluster.inventory, **named)
+    assert process.returncode == 0, process.stdout
+    return process.stdout
+
+
 @pytest.mark.long
 def test_under_serial_each_batch_is_a_run_of_its_own(cluster):
-    tasks = [{"ansible.builtin.import_role": {"name": "gpufleet.yarn.fence"}}]
-    playbook = cluster.controller.directory / "serial.yml"
-    playbook.write_text(json.dumps([{"hosts": "nodemanagers", "serial": 1, "gather_facts": False, "tasks": tasks}]))
+    use_role(cluster, "fence", serial=1, target="nodemanagers", gpus=3)
+    assert offered(cluster) == [3, 3]
 
-    process = cluster.controller.playbook(playbook, cluster.inventory, gpufleet_target="nodemanagers", gpufleet_gpus=3)
+    use_role(cluster, "restore", target="nodemanagers")
+    assert offered(cluster) == [4, 4]
 
-    assert (process.returncode, offered(cluster)) == (0, [3, 3]), process.stdout
-    play(cluster, "restore", target="nodemanagers")
+
+@pytest.mark.long
+def test_the_other_roles_work_in_a_users_own_play(cluster):
+    assert "Heal: 2 hosts swept" in use_role(cluster, "heal")
+    assert "Safe mode is OFF" in use_role(cluster, "safe_mode", safe_mode="get")
+    play(cluster, "configure")
+    assert "0 workers of 2 to change" in use_role(cluster, "configure")
+    use_role(cluster, "mark_unhealthy", target="gpu-01")
+    assert cluster.node.at_rm().state == "UNHEALTHY"
+    play(cluster, "restore", target="gpu-01")
+
+
+@pytest.mark.long
+def test_a_drain_fails_if_someone_readmits_the_node_during_the_wait(cluster):
+    manager, job = cluster.hosts["rm1"], cluster.submit(on=cluster.node).wait_running()
+    process = start_playing(cluster, "drain", target="gpu-01", drain_wait=120)
+    wait_for(lambda: b"waiting for" in os.pread(process.output.fileno(), 65536, 0), "the drain to wait")
+
+    manager.write(manager.exclude_file, "")
+    manager.rmadmin("-refreshNodes")
+    output = finish(process)
+
+    job.release().wait()
+    assert (failed_hosts(output), "someone has readmitted it" in output) == (["gpu-01"], True), output
+    assert "The drain has ended" not in output
+    play(cluster, "restore", target="gpu-01")
+
+
+@pytest.mark.long
+def test_heals_steps_fail_where_the_ledger_cannot_be_written(cluster):
+    in_the_way = cluster.hosts["rm1"].state_dir / "ledger.json.new"
+    in_the_way.mkdir(parents=True)
+    set_readings(cluster.node, ECC_FAULT)
+
+    output = play(cluster, "heal", status=2, heal_enabled=True)
+
+    in_the_way.rmdir()
+    set_readings(cluster.node, {})
+    report = json.loads((cluster.controller.report_dir / "heal.json").read_text())
+    assert (failed_hosts(output), offered(cluster), report["acted"]) == (["rm1"], [4, 4], True)
+    assert ["the ledger cannot be written" in step["error"] for step in report["steps"]] == [True]
 
 
 def test_heal_fences_the_node_that_has_the_fault(cluster):

@@ -112,6 +112,9 @@ class Play:
         A task that runs once cannot fail by itself, since Ansible would book that on the play's first host.
         `failures` is for a later play, and `failures_in_play` for a role, which has only its own play's hosts.
         """
+        stats = {"ansible_stats": {"data": artifact, "per_host": False, "aggregate": False}} if artifact else {}
+        if not failures:
+            return {"failures": {}, "failures_in_play": {}, **stats}
         controller = str(inventory().get_host("localhost").name)
         # One pattern at a time: Ansible's cache would take a list of two for "all" restricted to the controller.
         hosts = [host for name in ("all", controller) for host in inventory().get_hosts(name, ignore_restrictions=True)]
@@ -119,7 +122,7 @@ class Play:
         return {
             "failures": _booked(failures, in_limit, [controller] if controller in in_limit else self.batch),
             "failures_in_play": _booked(failures, self.batch, self.batch),
-            **({"ansible_stats": {"data": artifact, "per_host": False, "aggregate": False}} if artifact else {}),
+            **stats,
         }
 
     def close(self) -> None:

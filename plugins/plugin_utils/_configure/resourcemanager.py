@@ -32,7 +32,7 @@ from .._settings import settings
 from .._settings.settings import Wanted, values_to_set
 from .._settings.site_changes import SiteChanges
 from .._transaction.daemon_commands import knows_gpus, may_start
-from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, would_not_start
+from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, retry_when_overtaken, would_not_start
 from .._transaction.resourcemanager_restart import plan_rm_restart, read_intent
 from .acts import acts_of
 
@@ -52,6 +52,10 @@ _CALCULATOR_EFFECT = (
 
 def configure_resourcemanager(host: Channel, options: Options, *, dry_run: bool) -> Result:
     """Plan one ResourceManager's change, and make it unless this is a dry run."""
+    return retry_when_overtaken(host, options, lambda: _configure(host, options, dry_run=dry_run))
+
+
+def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
     manager = observe_resourcemanager(host, options)
     daemon = manager.daemon
     config, extended = loaded(daemon, manager.files)

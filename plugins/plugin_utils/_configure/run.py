@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from ...module_utils._options import BUDGET, SLICED, Spec
 from .._ansible.display import show, show_about
@@ -13,20 +11,18 @@ from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.budget import Share
-from .._ledger.changes import NodeChange, NodeReport
-from .._ledger.claims import Claims, release_claims
+from .._ledger.changes import NodeChange
+from .._ledger.claims import Claims, free_claims, reports_in
 from .._ledger.cluster_ledger import ClusterLedger
 from .._ledger.cluster_state import ClusterState
 from .._ledger.node_report import REPORT_TASK, read_report
-from .._observe.channel import Channel
 from .._out_of_service.apply import NODE_SPEC
 from .._out_of_service.drain import end_drain
 from .._output.artifact import of_changes, published, slice_name
 from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
 from .._output.results import HostError, Refusal, Result, failures_of
-from .._records.documents import pack, unpack
+from .._records.documents import pack
 from .._safe_mode.run import SAFE_MODE_TASK, Findings, run_verb
-from .._transaction.host_plan import retry_when_overtaken
 from . import emptying
 from .resourcemanager import RESOURCEMANAGER_SPEC, configure_resourcemanager
 from .rollout import ROLLOUT_SPEC, Plans, fleet_needs, plan_rollout, rollout_settings
@@ -114,14 +110,14 @@ def _readable_cluster(ledger: ClusterLedger, options: Options) -> ClusterState |
 
 def _plan_emptied_worker(play: Play, name: str, change: NodeChange, *, rm_knows_gpus: bool) -> tuple[Result, str]:
     """Plan a drained worker anew, now with its start. Give the plan, and the packed change that names this node."""
-    work = partial(_in_turn, configure_worker, dry_run=True)
+    work = partial(configure_worker, dry_run=True)
     plan = play.result_on(name, _WORKER_TASK, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
-    report = _report_in(plan)
+    report = reports_in({name: plan}).get(name)
     return plan, pack(replace(change, node=report.identity if report else None))
 
 
 def _plan_managers(play: Play, names: list[str], workers: Plans) -> dict[str, Result]:
-    work = partial(_in_turn, configure_resourcemanager, dry_run=True)
+    work = partial(configure_resourcemanager, dry_run=True)
     largest_node, types = fleet_needs(workers)
     return {
         name: play.result_on(name, _MANAGER_TASK, work, largest_node=largest_node, workers_types=types)
@@ -131,7 +127,7 @@ def _plan_managers(play: Play, names: list[str], workers: Plans) -> dict[str, Re
 
 def _configure_resourcemanagers(play: Play, rollout: Result, results: list[Result]) -> None:
     """Configure each in turn, and stop at the first failure. `results` gets the result of each."""
-    work = partial(_in_turn, configure_resourcemanager, dry_run=play.is_check_mode)
+    work = partial(configure_resourcemanager, dry_run=play.is_check_mode)
     sizes = {"largest_node": rollout["largest_node"], "workers_types": rollout["resource_types"]}
     for name in rollout["resourcemanagers"]:
         results.append(result := play.result_on(name, _MANAGER_TASK, work, **sizes))
@@ -149,7 +145,7 @@ def _configure_resourcemanagers(play: Play, rollout: Result, results: list[Resul
 def _empty_workers(play: Play, options: Options) -> Result:
     ledger, changed = ClusterLedger(play), False
     results = {name: play.result_of(name, _CONFIGURED) or play.result_of(name, _PLANNED) for name in play.hosts}
-    reports = {name: report for name, result in results.items() if (report := _report_in(result))}
+    reports = reports_in(results)
     run = ledger.begin_run(options)
     for name in ledger.outdated(run, reports):
         reports[name] = play.run_on(name, REPORT_TASK, read_report)
@@ -164,16 +160,7 @@ def _empty_workers(play: Play, options: Options) -> Result:
     with ledger.locked(run) as draft:
         emptying.empty_nodes(draft, reports, waiting, Share.parse("max_unavailable", options["max_unavailable"]))
     if draft.approved and not play.is_check_mode:
-        with ledger.locked(run) as drained:
-            release_claims(drained, Claims.of(draft), {})
+        free_claims(ledger, Claims.of(draft), {})
     show(grouped(draft.notes, WARNING))
     changed |= any(approved.changes_exclusion for approved in draft.approved.values())
     return {"changed": changed, "diff": ledger.diff if play.shows_diff else []}
-
-
-def _in_turn(configure: Callable[..., Result], host: Channel, options: Options, *, dry_run: bool) -> Result:
-    return retry_when_overtaken(host, options, lambda: configure(host, options, dry_run=dry_run))
-
-
-def _report_in(result: Mapping[str, Any]) -> NodeReport | None:
-    return unpack(NodeReport, result["report"]) if "report" in result else None

@@ -27,7 +27,7 @@ from .._settings import executor_changes, settings
 from .._settings.gpu_choice import GpuChoice, choose_gpus
 from .._settings.settings import Wanted, values_to_set
 from .._settings.worker_plan import WorkerPlanner
-from .._transaction.host_plan import HostPlan, apply
+from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.nodemanager_restart import Terms, Wait, is_left_stopped, plan_restart
 from .._transaction.transaction import Hooks, Phase
 from .acts import acts_of
@@ -55,6 +55,10 @@ _EXECUTOR_EFFECT = (
 
 def configure_worker(host: Channel, options: Options, *, dry_run: bool) -> Result:
     """Plan one worker's change, and make it unless this is a dry run."""
+    return retry_when_overtaken(host, options, lambda: _configure(host, options, dry_run=dry_run))
+
+
+def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
     node = observe_node(host, options)
     if options["order"]:
         check_change_is_for(node, unpack(NodeChange, options["order"]))

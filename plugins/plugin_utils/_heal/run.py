@@ -32,7 +32,7 @@ from .._observe.channel import Channel
 from .._output.artifact import published, slice_name
 from .._output.capacity import largest_request_lines
 from .._output.lines import ERROR, grouped, paragraph
-from .._output.results import Failure, HostError, Refusal, Result, error_in, failures_of, message_of
+from .._output.results import Failure, HostError, Refusal, Result, error_in, failed, failures_of, message_of
 from .._records.documents import pack, unpack
 from .metrics_files import write_metrics
 from .observe import SWEEP_SPEC, sweep_node
@@ -69,7 +69,7 @@ def claim(play: Play, options: Options) -> Result:
 
     preview = LedgerDraft(ledger.unlocked, run)
     decisions = plan_heal(preview, sweeps, guards, as_if_enabled=not is_enabled)
-    draft, claims, failures = preview, Claims(run), list[Failure]()
+    draft, claims, failures, unwritten = preview, Claims(run), list[Failure](), None
     if acts:
         ledger.visit_expired_claims(run, [*sweeps, *unswept])
     if acts and (preview.approved or ledger.visited or any(write.ledger for write in preview.writes().values())):
@@ -81,12 +81,14 @@ def claim(play: Play, options: Options) -> Result:
             show(grouped([(each.host, f"will {each.text}") for each in decisions if not each.withheld], ""))
         except (HostError, Refusal) as error:
             show(paragraph(message_of(error), ERROR))
-            acts, failures = False, list(failures_of(error))
+            failures, unwritten = list(failures_of(error)), message_of(error)
 
     remarks = {name: sweep.remarks for name, sweep in sweeps.items() if sweep.remarks}
     report = heal_report(draft, guards.budget, decisions, remarks, unswept, len(sweeps)) | {"acted": acts}
+    if unwritten:
+        _enter_results(report, dict.fromkeys(sweeps, failed(unwritten)))
     return {
-        "changed": acts and draft.is_deliberate,
+        "changed": acts and not unwritten and draft.is_deliberate,
         "claims": pack(claims),
         "assignments": assignments(claims, ledger, {}),
         "report": pack(report),

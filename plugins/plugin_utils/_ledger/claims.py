@@ -80,16 +80,18 @@ def failure_in(result: Mapping[str, Any]) -> str | None:
     return error_in(result) if result.get("failed") or result.get("unreachable") else None
 
 
+def reports_in(results: Mapping[str, Mapping[str, Any]]) -> dict[str, NodeReport]:
+    return {name: unpack(NodeReport, result["report"]) for name, result in results.items() if "report" in result}
+
+
 def reports_after(play: Play, results: Mapping[str, Result]) -> dict[str, NodeReport]:
     """Give the report of each node whose state after Apply is known.
 
     A failed task returns no report, since Ansible would print it. Where it has ended in order, the node is read again.
     """
-    reports = {}
+    reports = reports_in(results)
     for name, result in results.items():
-        if "report" in result:
-            reports[name] = unpack(NodeReport, result["report"])
-        elif result.get("is_settled"):
+        if name not in reports and result.get("is_settled"):
             with suppress(HostError):
                 reports[name] = play.run_on(name, REPORT_TASK, read_report)
     return reports
@@ -98,6 +100,13 @@ def reports_after(play: Play, results: Mapping[str, Result]) -> dict[str, NodeRe
 def release_claims(draft: LedgerDraft, claims: Claims, reports: Mapping[str, NodeReport]) -> None:
     for name, approved in claims.approved.items():
         draft.release_claim(name, approved, reports.get(name), was_tried=True)
+
+
+def free_claims(ledger: ClusterLedger, claims: Claims, reports: Mapping[str, NodeReport]) -> LedgerDraft:
+    """Release the claims under the lock, and give the ledger as that leaves it."""
+    with ledger.locked(claims.run) as draft:
+        release_claims(draft, claims, reports)
+    return draft
 
 
 def unreleased(error: Exception) -> str:

@@ -62,7 +62,7 @@ class ClusterLedger:
         """
         draft, names = LedgerDraft(self.unlocked, run), []
         for name, report in reports.items():
-            entry = draft.entries.get(draft.host_of(name, report.names) or next(iter(report.names), name))
+            entry = draft.entries.get(draft.key_of(name, report))
             if entry and (report.revision < entry.revision or _has_expired_claim(entry, run)):
                 names.append(name)
         return names

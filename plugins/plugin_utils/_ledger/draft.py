@@ -83,6 +83,10 @@ class LedgerDraft:
         ]
         return like[0] if len(like) == 1 else None
 
+    def key_of(self, name: str, report: NodeReport) -> str:
+        """Give the name under which the ledger has this node, or would enter it."""
+        return self.host_of(name, report.names) or next(iter(report.names), name)
+
     def put(self, host: str, entry: Entry) -> None:
         if entry != self.entries.get(host):
             self.entries[host] = entry
@@ -93,7 +97,7 @@ class LedgerDraft:
         self.switch = switch
 
     def observe(self, name: str, report: NodeReport) -> str:
-        host = self.host_of(name, report.names) or next(iter(report.names), name)
+        host = self.key_of(name, report)
         entry = self.entries.get(host) or Entry()
         self._identities[name] = report.identity
         if report.has_host_fault:

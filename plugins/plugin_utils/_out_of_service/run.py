@@ -19,22 +19,24 @@ from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.budget import Share
-from .._ledger.changes import NodeChange, NodeReport
+from .._ledger.changes import NodeChange
 from .._ledger.claims import (
     CHANGE_FAILED,
     Assignment,
     Claims,
     applied_results,
     assignments,
-    release_claims,
+    failure_in,
+    free_claims,
     reports_after,
+    reports_in,
     unreleased,
 )
 from .._ledger.cluster_ledger import LEDGER_TASK, ClusterLedger
 from .._ledger.draft import LedgerDraft
 from .._observe.channel import Channel
 from .._output.artifact import Artifact, of_changes, published, slice_name
-from .._output.results import Failure, HostError, Refusal, Result, error_in
+from .._output.results import Failure, HostError, Refusal, Result, error_in, failed
 from .._records.documents import pack, unpack
 from .._records.node import operators_mark
 from .apply import NODE_SPEC, REQUEST_SPEC, apply_change, change_node
@@ -42,7 +44,7 @@ from .drain import end_drain
 from .drain_wait import await_drains
 from .requests import Request, approve_requests
 from .summary import Outcome, plan_lines, summary
-from .targets import TARGET_SPEC, find_targets
+from .targets import TARGET_SPEC, targets_in_play
 
 OBSERVE_SPEC = NODE_SPEC | REQUEST_SPEC
 RUN_SPEC: Spec = {
@@ -74,7 +76,7 @@ def claim(play: Play, options: Options) -> Result:
     # What such a host has registered is from an earlier use of the role.
     plans |= {name: {"error": "it has failed earlier in this play"} for name in play.failed_earlier if name in plans}
     run = ledger.begin_run(options)
-    for name in ledger.outdated(run, _reports(plans)):
+    for name in ledger.outdated(run, reports_in(plans)):
         plans[name] = play.result_on(name, _OBSERVE_TASK, partial(observe, by=run.by), action=options["action"])
     requests = _requests(play, options, plans)
     ledger.visit_expired_claims(run, plans)
@@ -89,8 +91,7 @@ def claim(play: Play, options: Options) -> Result:
         # The ledger's record of the drain holds the budget from here on, and the wait may take hours.
         # If this fails, Release tries again.
         with suppress(HostError, Refusal):
-            with ledger.locked(run) as drained:
-                release_claims(drained, claims, {})
+            free_claims(ledger, claims, {})
             claims = replace(claims, is_released=True)
     watched = {name: until for name, request in requests.items() if is_drain and request.report}
     return {
@@ -131,6 +132,7 @@ def release(play: Play, options: Options) -> Result:
             if options["action"] == "drain":
                 _await_drains(play, options, outcome, claimed["until"])
             outcome.draft = _free_claims(play, outcome)
+            outcome.results |= _undone_drains(outcome, outcome.draft)
         except (HostError, Refusal) as error:
             outcome.failures.append(Failure(unreleased(error) if claims.need_release else str(error)))
     show(summary(play, options, outcome))
@@ -143,27 +145,19 @@ def _free_claims(play: Play, outcome: Outcome) -> LedgerDraft:
     ledger, claims = ClusterLedger(play), outcome.claims
     if not claims.need_release:
         return LedgerDraft(ledger.unlocked, claims.run)
-    reports = reports_after(play, outcome.results)
-    with ledger.locked(claims.run) as draft:
-        release_claims(draft, claims, reports)
-    return draft
+    return free_claims(ledger, claims, reports_after(play, outcome.results))
 
 
 def _targets(play: Play, options: Options) -> list[str]:
     """Give the targets that are this run's to change. Under `serial`, each batch has its own."""
-    targets, ours = find_targets(play, options), {*play.batch, *play.failed_earlier}
-    if set(targets).isdisjoint(play.hosts) and not options["sliced"]:
-        raise Refusal("gpufleet_target matches none of this play's hosts. Give the play's `hosts` the same pattern")
-    return [name for name in targets if name in ours]
-
-
-def _reports(plans: Mapping[str, Mapping[str, str]]) -> dict[str, NodeReport]:
-    return {name: unpack(NodeReport, plan["report"]) for name, plan in plans.items() if "report" in plan}
+    ours = {*play.batch, *play.failed_earlier}
+    advice = "none of this play's hosts. Give the play's `hosts` the same pattern"
+    return [name for name in targets_in_play(play, options, advice) if name in ours]
 
 
 def _requests(play: Play, options: Options, plans: Mapping[str, Mapping[str, str]]) -> dict[str, Request]:
     """Give each target's request. A node that cannot be reached can still be drained; any other failure refuses."""
-    requests, reports, at_fault = {}, _reports(plans), {}
+    requests, reports, at_fault = {}, reports_in(plans), {}
     for name, plan in plans.items():
         if name in reports:
             requests[name] = Request(
@@ -182,12 +176,23 @@ def _requests(play: Play, options: Options, plans: Mapping[str, Mapping[str, str
 def _await_drains(play: Play, options: Options, outcome: Outcome, until: float) -> None:
     """Watch the drains at the ResourceManager, which also knows the nodes that cannot be reached."""
     approved, manager = outcome.claims.approved, outcome.claims.active_resourcemanager
-    names = {each.host: name for name, each in approved.items() if name not in outcome.failed_nodes}
+    names = {each.host: name for name, each in approved.items() if not failure_in(outcome.results[name])}
     watch = partial(await_drains, hosts=list(names), until=until, tell=partial(show_about, manager))
     outcome.draining = {names[host]: count for host, count in play.run_on(manager, LEDGER_TASK, watch).items()}
     if options["drain_wait"]:
         late = f"The drain has not ended within gpufleet_drain_wait={options['drain_wait']} seconds."
         outcome.failures += [Failure(late, name) for name in outcome.draining]
+
+
+def _undone_drains(outcome: Outcome, draft: LedgerDraft) -> dict[str, Result]:
+    """Fail each node that takes work again, though this run has drained it."""
+    drained = {name: each.host for name, each in outcome.claims.approved.items() if each.change.drain}
+    return {
+        name: outcome.results[name]
+        | failed(f"It is {state} again and takes work, since someone has readmitted it during the drain.")
+        for name, host in drained.items()
+        if (state := draft.cluster.state_of(host)).is_admitted and not failure_in(outcome.results[name])
+    }
 
 
 def _artifact(play: Play, options: Options, results: Mapping[str, Result], *, failed: bool) -> Artifact:

@@ -16,6 +16,7 @@ from .._output.capacity import largest_request_lines, out_of_service_line
 from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, counted, grouped, next_step
 from .._output.results import Failure, Result
 from .acts import with_reason
+from .gpu_names import means_all
 
 _UNREACHED = "it cannot be reached, so any override of its resources is lost, and restore must wait until it is back"
 
@@ -39,6 +40,10 @@ class Outcome:
     @property
     def failed_nodes(self) -> dict[str, str]:
         return {name: reason for name, result in self.results.items() if (reason := failure_in(result))}
+
+    def has_single_fences(self, names: Sequence[str]) -> bool:
+        entries = self.draft.entries if self.draft else {}
+        return any(entry.marks.fences for entry in entries.values() if entry.name in names)
 
 
 def plan_lines(draft: LedgerDraft, plans: Mapping[str, Mapping[str, Any]], *, is_check_mode: bool) -> list[Line]:
@@ -129,6 +134,8 @@ def _next_steps(play: Play, options: Options, outcome: Outcome) -> Iterator[Line
     elif out and action == "drain" and not outcome.failures:
         yield next_step("The drain has ended. To undo it", command("restore", out, restore="drain"))
     elif out and action == "fence":
-        yield next_step("To undo it", command("restore", out, **gpus))
+        lifts_more = means_all(options["gpus"] or ()) and outcome.has_single_fences(out)
+        purpose = "To undo it, and lift the earlier fences too" if lifts_more else "To undo it"
+        yield next_step(purpose, command("restore", out, **gpus))
     elif out and action == "mark_unhealthy":
         yield next_step("To undo it", command("restore", out, restore="unhealthy"))

@@ -6,6 +6,7 @@ from ...module_utils._options import SLICED, OptionError, Spec
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._ansible.play import Play, matching_hosts
+from .._output.results import Refusal
 
 TARGET_SPEC: Spec = {**SLICED, "target": {"type": "list", "elements": "str"}}
 
@@ -29,3 +30,11 @@ def find_targets(play: Play, options: Options) -> list[str]:
             + (". If this job is a slice, set gpufleet_sliced" if "awx_workflow_job_id" in play.variables else "")
         )
     return [name for name in matching_hosts(",".join(patterns)) if name in known]
+
+
+def targets_in_play(play: Play, options: Options, otherwise: str) -> list[str]:
+    """Give the targets, of which the play must have one. `otherwise` ends the sentence that refuses."""
+    targets = find_targets(play, options)
+    if set(targets).isdisjoint(play.hosts) and not options["sliced"]:
+        raise Refusal(f"gpufleet_target matches {otherwise}")
+    return targets
