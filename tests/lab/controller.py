@@ -18,8 +18,10 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 def scratch_directory():
     """A directory that the unprivileged accounts can enter, with a path short enough for sockets."""
     umask = os.umask(0o022)
+    # container-executor refuses a cfg file below a directory that others can write.
+    parent = "/var/cache" if os.geteuid() == 0 else "/tmp"
     try:
-        with tempfile.TemporaryDirectory(prefix="gpufleet-", dir="/tmp", ignore_cleanup_errors=True) as name:
+        with tempfile.TemporaryDirectory(prefix="gpufleet-", dir=parent, ignore_cleanup_errors=True) as name:
             os.chmod(name, 0o755)
             yield Path(name)
     finally:

@@ -17,7 +17,7 @@ _FOUR_GPUS = "k80-4gpu-minor-out-of-order-v10.xml"
 
 
 def load(kind):
-    """The cases of `xml`, `nodemanager` or `resourcemanager`."""
+    """The cases of `xml`, `nodemanager`, `resourcemanager` or `executor`."""
     return [json.loads(line) for line in _path(kind).read_text().splitlines()]
 
 

@@ -1,4 +1,4 @@
-"""A cluster to play with: python -m tests.lab.yarn start|submit|break|repair|stop."""
+"""A cluster to play with: python -m tests.lab.yarn start|submit|break|repair|reboot|reimage|driver|stop."""
 
 import argparse
 import sys
@@ -13,6 +13,9 @@ def parse_arguments():
     start = commands.add_parser("start", help="start one ResourceManager and two GPU nodes, and leave them running")
     start.add_argument("--version", choices=VERSIONS, default=DEFAULT_VERSION)
     start.add_argument("--systemd", action="store_true", help="run the daemons as units; needs root")
+    start.add_argument("--zookeeper", action="store_true", help="two ResourceManagers, with automatic failover")
+    start.add_argument("--stock", action="store_true", help="start with no GPU settings, for configure to make")
+    start.add_argument("--hdfs", action="store_true", help="add an HDFS, which smoke_test needs")
     submit = commands.add_parser("submit", help="run a job that holds GPUs")
     submit.add_argument("--gpus", type=int, default=1, help="for each container")
     submit.add_argument("--containers", type=int, default=1)
@@ -23,6 +26,11 @@ def parse_arguments():
         command.add_argument("host")
         command.add_argument("index", type=int)
     fault.add_argument("--fault", choices=("ecc", "lost"), default="ecc")
+    commands.add_parser("reboot", help="reboot a worker").add_argument("host")
+    commands.add_parser("reimage", help="reboot a worker into the files that it began with").add_argument("host")
+    driver = commands.add_parser("driver", help="install another driver, which is mismatched until a reboot")
+    driver.add_argument("host")
+    driver.add_argument("version")
     commands.add_parser("stop", help="end the daemons and their containers")
     return vars(parser.parse_args())
 

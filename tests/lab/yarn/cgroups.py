@@ -40,11 +40,15 @@ def create(mount_point, host):
     return group
 
 
+def remove(group):
+    wait_for(lambda: _remove(group), f"{group} to empty")
+
+
 def remove_all(directory):
     """Remove the lab's groups, with any process still in them."""
     for point, _ in mounts():
         for group in point.glob(f"{directory.name}-*"):
-            wait_for(lambda group=group: _remove(group), f"{group} to empty")
+            remove(group)
     if _own_mount(directory).is_mount():
         subprocess.run(["umount", "--lazy", _own_mount(directory)], check=True)
 

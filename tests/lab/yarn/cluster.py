@@ -12,12 +12,14 @@ from ..ssh_server import SshServer
 from . import cgroups, rest, settings
 from .addresses import loopback_network
 from .distribution import DEFAULT_VERSION, java_command, write_hosts_file
+from .hdfs import hdfs
 from .installation import install_executor, install_hadoop, make_yarn_directory
 from .jobs import Client
 from .nodemanager import NodeManagerHost
 from .processes import end_lab_processes, wait_for
 from .resourcemanager import ResourceManagerHost
 from .security import Security
+from .zookeeper import zookeeper
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,8 @@ def end_lab(directory):
 class Cluster:
     """A context manager. By default the cluster is correctly configured, and running once entered.
 
-    Workers are named gpu-01, gpu-02 and so on. The ResourceManagers are rm1, which is made active, and rm2.
+    Workers are named gpu-01, gpu-02 and so on. The ResourceManagers are rm1, which is made active, and rm2. With
+    `zookeeper` the two elect the active one themselves. With `hdfs` the default file system is a real HDFS.
     """
 
     def __init__(
@@ -69,6 +72,8 @@ class Cluster:
         version=DEFAULT_VERSION,
         resourcemanagers=1,
         scheduler="capacity",
+        zookeeper=False,
+        hdfs=False,
         rm_recovery=False,
         rm_properties=None,
         gpu_settings=True,
@@ -86,6 +91,8 @@ class Cluster:
         self.resourcemanagers = []
         self._nodes = [Node()] if nodes is None else list(nodes)
         self._rm_count = resourcemanagers
+        self._uses_zookeeper = zookeeper
+        self._uses_hdfs = hdfs
         self._scheduler = scheduler
         self._rm_recovery = rm_recovery
         self._rm_properties = rm_properties or {}
@@ -100,6 +107,10 @@ class Cluster:
             self.directory = stack.enter_context(scratch_directory())
             addresses = stack.enter_context(loopback_network())
             self.security = stack.enter_context(Security(self.directory, next(addresses))) if self._secured else None
+            electing = zookeeper(self.directory, next(addresses), self.version) if self._uses_zookeeper else None
+            self.zookeeper = electing and stack.enter_context(electing)
+            storing = hdfs(self.directory, next(addresses), self.version) if self._uses_hdfs else None
+            self.hdfs = storing and stack.enter_context(storing)
             stack.callback(self._end)
             self._create_hosts(addresses)
             self.server = stack.enter_context(SshServer(self.directory, self.hosts.values()))
@@ -130,7 +141,9 @@ class Cluster:
                 host.start(wait=False)
         for host in self.resourcemanagers:
             host.wait_ready()
-        if self.active_rm() is None:
+        if self.zookeeper:
+            wait_for(self.active_rm, "an election")
+        elif self.active_rm() is None:
             self.resourcemanagers[0].to_active()
         for host in workers:
             host.wait_ready()
@@ -141,6 +154,11 @@ class Cluster:
 
     def fail_over(self):
         """Swap the active and the standby ResourceManager, and give the newly active one."""
+        if self.zookeeper:
+            previous = self.active_rm().stop()
+            active = wait_for(self.active_rm, "an election")
+            previous.start()
+            return active
         previous = self.active_rm().to_standby()
         return next(host for host in self.resourcemanagers if host is not previous).to_active()
 
@@ -206,7 +224,11 @@ class Cluster:
         for host in self.hosts.values():
             install_hadoop(host, self.version, java)
             host.write(host.conf_dir / "core-site.xml", site_xml(settings.core_site(host.data_dir / "tmp")))
+            if self.hdfs:
+                host.set_properties({"fs.defaultFS": self.hdfs}, "core-site.xml")
+                host.set_properties(settings.HDFS_CLIENT, "hdfs-site.xml").set_properties(settings.HDFS_CLIENT)
             host.set_properties(settings.finding_resourcemanagers(self.resourcemanagers))
+            host.set_properties(settings.automatic_failover(self.zookeeper) if self.zookeeper else {})
             if self.security:
                 self.security.secure(host)
             if self._systemd:
@@ -221,6 +243,7 @@ class Cluster:
     def _configure_resourcemanager(self, host):
         store = make_yarn_directory(self.directory / "rm-state") if self._rm_recovery else None
         host.set_properties(settings.resourcemanager(host, self._scheduler, self._rm_count > 1, store))
+        host.set_properties(settings.ZOOKEEPER_STORE if self.zookeeper and store else {})
         host.set_properties(self._rm_properties)
         if self._scheduler == "fair":
             host.write(host.conf_dir / "fair-scheduler.xml", settings.FAIR_ALLOCATIONS)
@@ -242,7 +265,7 @@ class Cluster:
         if not IS_ROOT:
             # Only root can make a program that is setuid root.
             host.variables["gpufleet_disabled_rules"] = ["executor-permissions"]
-        host.set_properties(node.properties)
+        host.set_properties(node.properties).keep_image()
 
     def _declare_gpu_type(self, host):
         largest = max((node.gpus for node in self._nodes), default=0)

@@ -44,6 +44,7 @@ def jars(version, pom=_POM):
     def fetch(target):
         maven = [require_program("mvn", "maven"), "--batch-mode", "--quiet", "--file", pom]
         options = [f"-Dhadoop.version={version}", f"-DoutputDirectory={target}", "-DincludeScope=runtime"]
+        options += ["-Psmoke-test"] if version == DEFAULT_VERSION and pom == _POM else []
         _build([*maven, "dependency:copy-dependencies", *options])
 
     return _cached(f"hadoop-{version}-{_digest([pom])}", fetch)

@@ -1,17 +1,22 @@
 """Installs Hadoop on a host: its home directory, `yarn`, and the container-executor."""
 
+import os
 import pwd
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
-from ..host import IS_ROOT, TENANT_USER, YARN_USER
+from ..host import IS_ROOT, YARN_USER
 from ..requirements import require_program
 from .distribution import jars
 
 PROGRAMS = Path(__file__).with_name("programs")
 YARN_ACCOUNT = pwd.getpwnam(YARN_USER)
+NATIVE_EXECUTOR = os.environ.get("GPUFLEET_LAB_EXECUTOR")
+# The daemons' account may be unable to reach the Python of the tests.
+_SYSTEM_PYTHON = "/usr/bin/python3"
 
 LOG4J = """\
 log4j.rootLogger=INFO,console
@@ -42,21 +47,31 @@ def install_hadoop(host, version, java):
     _install_script(host, "yarn", host.yarn_command, VERSION=version, JAVA=java[0], JAVA_OPTIONS=" ".join(java[1:]))
 
 
-def install_executor(host):
+def install_executor(host, path=None):
+    """The native executor if GPUFLEET_LAB_EXECUTOR names one, and else our stand-in."""
+    path = path or host.executor
+    path.parent.mkdir(parents=True, exist_ok=True)
+    script = host.write("usr/libexec/container_executor.py", (PROGRAMS / "container_executor.py").read_text())
     if not IS_ROOT:
-        _install_script(host, "container-executor", host.executor)
+        words = shlex.join(map(str, [sys.executable, "-I", "-S", script, host.root, path, YARN_ACCOUNT.pw_uid]))
+        host.write(path, f'#!/bin/sh\nexec {words} "$@"\n', 0o755)
         return
-    script = _install_script(host, "container-executor", host.yarn_home / "libexec/container-executor.sh")
-    host.executor.parent.mkdir()
-    constants = [f"-DCALLER={YARN_ACCOUNT.pw_uid}", f'-DSCRIPT="{script}"']
-    compiler = require_program("cc", "gcc")
-    subprocess.run([compiler, *constants, "-o", host.executor, PROGRAMS / "setuid-launcher.c"], check=True)
-    shutil.chown(host.executor, group=YARN_ACCOUNT.pw_gid)
-    host.executor.chmod(0o6050)
+    path.unlink(missing_ok=True)
+    if NATIVE_EXECUTOR:
+        shutil.copyfile(NATIVE_EXECUTOR, path)
+        # Its containers link themselves here.
+        (host.root / "proc").chmod(0o777)
+    else:
+        texts = {"PYTHON": _SYSTEM_PYTHON, "SCRIPT": script, "ROOT": host.root}
+        constants = [f"-DCALLER={YARN_ACCOUNT.pw_uid}", *(f'-D{name}="{text}"' for name, text in texts.items())]
+        compiler = require_program("cc", "gcc")
+        subprocess.run([compiler, *constants, "-o", path, PROGRAMS / "setuid-launcher.c"], check=True)
+    shutil.chown(path, group=YARN_ACCOUNT.pw_gid)
+    path.chmod(0o6050)
 
 
 def _install_script(host, name, path, **values):
     text = (PROGRAMS / name).read_text()
-    for key, value in (values | {"ROOT": host.root, "YARN_USER": YARN_USER, "TENANT_USER": TENANT_USER}).items():
+    for key, value in (values | {"ROOT": host.root, "YARN_USER": YARN_USER}).items():
         text = text.replace(f"@{key}@", shlex.quote(str(value)))
     return host.write(path, text, 0o755)

@@ -11,7 +11,7 @@ from .installation import LOG4J, make_yarn_directory
 
 
 def start_pi(cluster, resource_types, *options):
-    """The running client. The lab's executor cannot fetch a job's files, so the nodes need the default one."""
+    """The running client. Its files are closed to other users, so the nodes need the default executor."""
     home = make_yarn_directory(cluster.directory / "mapreduce")
     libraries = jars(cluster.version, Path(__file__).with_name("mapreduce-pom.xml"))
     java, *java_options = java_command(cluster.directory / "hosts")

@@ -1,11 +1,15 @@
 """A host that runs a NodeManager."""
 
 import os
+import shutil
 import stat
+import uuid
 
 from ..host import IS_ROOT
 from . import cgroups
 from .daemon import DaemonHost
+from .installation import make_yarn_directory
+from .processes import end_host_processes
 from .settings import HIERARCHY, NM_WEB_PORT
 
 _NVIDIA_MAJOR = 195
@@ -50,14 +54,56 @@ class NodeManagerHost(DaemonHost):
             os.chmod(self.root / "dev" / name, 0o666)
         return self
 
-    def break_executor(self, broken=True):
-        """While broken, the container-executor exits with 24, as the real one does over a bad configuration."""
-        flag = self.root / "etc/hadoop/executor-is-broken"
-        if broken:
-            flag.touch()
-        else:
-            flag.unlink(missing_ok=True)
-        return self
+    def reboot(self, start=True):
+        """Every process ends, the kernel forgets its cgroups and its log, and the daemon starts as at a boot."""
+        self._power_cycle()
+        if (self.root / "etc/tmpfiles.d/yarn-cgroup.conf").exists():
+            make_yarn_directory(self.hierarchy)
+        boot_script = self.state_dir / "bin/boot"
+        if boot_script.exists() and self.systemd:
+            self.run("systemctl", "stop", "gpufleet-boot.service")
+        elif boot_script.exists():
+            self.run("sh", boot_script)
+        return self.start() if start else self
+
+    def keep_image(self):
+        """What `reimage` brings back."""
+        self._image = {path: path.read_bytes() for path in self._system_files()}
+
+    def has_first_files(self):
+        return self._image == {path: path.read_bytes() for path in self._system_files()}
+
+    def reimage(self, start=True):
+        """Reboot into the files that the host began with. Our records and the daemon's state are gone."""
+        self._power_cycle()
+        for path in self._system_files():
+            path.unlink()
+        for path, content in self._image.items():
+            self.write(path, content)
+        for directory in (self.state_dir, self.data_dir / "recovery", self.data_dir / "local"):
+            shutil.rmtree(directory, ignore_errors=True)
+        if self.systemd:
+            self.run("systemctl", "daemon-reload")
+        return self.reboot(start)
+
+    def change_driver(self, version):
+        """Install another driver. Its library does not match the loaded module until the next boot."""
+        self.driver_version, self.driver_fault = version, "mismatch"
+        return self.apply()
+
+    def _system_files(self):
+        return [path for path in (self.root / "etc").rglob("*") if path.is_file() and "security" not in path.parts]
+
+    def _power_cycle(self):
+        self.kill()
+        end_host_processes(self.root)
+        if (self.hierarchy / "cgroup.procs").exists():
+            cgroups.remove(self.hierarchy)
+        self.write("proc/sys/kernel/random/boot_id", f"{uuid.uuid4()}\n")
+        self.write("dev/kmsg", "6,1,0,-;Linux version 6.1.0\n")
+        if self.driver_fault == "mismatch":
+            self.driver_fault = None
+        self.apply()
 
     def get(self, path):
         """The reply to /ws/v1/node/PATH, or None."""

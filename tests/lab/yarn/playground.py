@@ -15,6 +15,7 @@ import pytest
 from ..controller import CHECKOUT
 from ..gpus import ECC_FAULT
 from .cluster import Cluster, Node, end_lab
+from .daemon import DaemonExited
 from .processes import command_line, is_alive, wait_for
 
 STATE_DIR = CHECKOUT / ".build/lab"
@@ -28,7 +29,7 @@ class LabError(Exception):
     pass
 
 
-def start(version, systemd):
+def start(**choices):
     if _running():
         raise LabError(f"The lab is running already. Its inventory is {_INVENTORY}")
     stop()
@@ -37,7 +38,7 @@ def start(version, systemd):
     if os.fork() == 0:
         try:
             _detach()
-            _hold(writer, version, systemd)
+            _hold(writer, **choices)
         finally:
             os._exit(0)
     writer.close()
@@ -101,9 +102,11 @@ def _detach():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
 
-def _hold(starter, version, systemd):
+def _hold(starter, version, systemd, zookeeper, stock, hdfs):
+    choices = {"version": version, "systemd": systemd, "hdfs": hdfs, "gpu_settings": not stock}
+    choices |= {"zookeeper": True, "resourcemanagers": 2, "rm_recovery": True} if zookeeper else {}
     try:
-        with Cluster([Node(), Node(minors=[1, 2, 3, 0])], version=version, systemd=systemd, start=False) as cluster:
+        with Cluster([Node(), Node(minors=[1, 2, 3, 0])], **choices, start=False) as cluster:
             _STATE.write_text(json.dumps({"pid": os.getpid(), "directory": str(cluster.directory)}))
             cluster.start()
             shutil.copy(cluster.inventory, _INVENTORY)
@@ -126,6 +129,7 @@ def _welcome(cluster):
         f"  ResourceManager    {cluster.resourcemanagers[0].url}\n"
         f"  Files and logs     {cluster.directory}/HOST/etc/hadoop/conf and HOST/var/log/hadoop-yarn\n"
         "Try:\n"
+        f"  export PATH={Path(sys.executable).parent}:$PATH ANSIBLE_COLLECTIONS_PATH={CHECKOUT}/.build/collections\n"
         "  python -m tests.lab.yarn submit --gpus 2\n"
         "  python -m tests.lab.yarn break gpu-01 0\n"
         f"  ansible-playbook -i {_INVENTORY} gpufleet.yarn.audit\n"
@@ -134,8 +138,10 @@ def _welcome(cluster):
 
 
 def _answer(cluster, command, arguments):
+    verbs = {"submit": _submit, "break": _set_fault, "repair": _set_fault}
+    verbs |= {"reboot": _reboot, "reimage": _reimage, "driver": _change_driver}
     try:
-        return True, {"submit": _submit, "break": _set_fault, "repair": _set_fault}[command](cluster, **arguments)
+        return True, verbs[command](cluster, **arguments)
     except _FAILURES as error:
         return False, str(error)
 
@@ -160,3 +166,31 @@ def _set_fault(cluster, host, index, fault=None):
     node.apply()
     condition = {"lost": "is off the bus", "ecc": "has uncorrectable ECC errors", None: "is healthy"}[fault]
     return f"GPU {index} of {host} ({gpu.uuid}) {condition}."
+
+
+def _worker(cluster, name):
+    workers = {host.name: host for host in cluster.nodemanagers}
+    if name not in workers:
+        raise LabError(f"There is no worker {name}. Choose from: {', '.join(workers)}")
+    return workers[name]
+
+
+def _reboot(cluster, host):
+    return _start_after(_worker(cluster, host).reboot(start=False), "rebooted")
+
+
+def _reimage(cluster, host):
+    return _start_after(_worker(cluster, host).reimage(start=False), "been reimaged")
+
+
+def _start_after(node, event):
+    try:
+        node.start()
+    except DaemonExited as error:
+        return f"{node.name} has {event}, and {error}"
+    return f"{node.name} has {event}. Its NodeManager offers {node.at_rm().gpus} GPUs."
+
+
+def _change_driver(cluster, host, version):
+    _worker(cluster, host).change_driver(version)
+    return f"{host} has the driver {version}. nvidia-smi reports a mismatch until its next reboot."

@@ -47,8 +47,13 @@ def end_lab_processes(directory):
         kill(pids)
 
 
-def _linked(directory):
-    pids = (int(link.name) for link in Path(directory).glob("*/proc/[0-9]*") if link.is_symlink())
+def end_host_processes(root):
+    while pids := with_descendants(_linked(root.parent, root.name)):
+        kill(pids)
+
+
+def _linked(directory, host="*"):
+    pids = (int(link.name) for link in Path(directory).glob(f"{host}/proc/[0-9]*") if link.is_symlink())
     # A number may have passed to a stranger. All of ours name the lab's directory, in an argument.
     return {pid for pid in pids if f"{directory}/" in command_line(pid) and pid != os.getpid()}
 

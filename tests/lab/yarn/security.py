@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from ..host import YARN_USER
+from ..host import TENANT_USER, YARN_USER
 from ..requirements import require_program
 from .processes import wait_for
 
@@ -119,7 +119,9 @@ class Security:
     def core_site(self):
         return {
             "hadoop.security.authentication": "kerberos",
-            "hadoop.security.auth_to_local": f"RULE:[2:$1](rm|nm)s/.*/{YARN_USER}/\nDEFAULT",
+            "hadoop.security.auth_to_local": (
+                f"RULE:[2:$1](rm|nm)s/.*/{YARN_USER}/\nRULE:[1:$1](tenant)s/.*/{TENANT_USER}/\nDEFAULT"
+            ),
         }
 
     def finding_resourcemanagers(self):

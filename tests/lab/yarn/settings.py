@@ -16,6 +16,10 @@ RM_WEB_PORT = 8088
 YARN_GROUP = grp.getgrgid(YARN_ACCOUNT.pw_gid).gr_name
 
 _RM_PACKAGE = "org.apache.hadoop.yarn.server.resourcemanager"
+ZOOKEEPER_STORE = {f"{RM}.store.class": f"{_RM_PACKAGE}.recovery.ZKRMStateStore", f"{RM}.fs.state-store.uri": None}
+
+# The lab's HDFS has no Kerberos, and sees its DataNode's calls come from 127.0.0.1.
+HDFS_CLIENT = {"ipc.client.fallback-to-simple-auth-allowed": "true", "dfs.client.use.datanode.hostname": "true"}
 
 FAIR_ALLOCATIONS = """\
 <?xml version="1.0"?>
@@ -62,6 +66,10 @@ def finding_resourcemanagers(hosts):
         settings[f"{RM}.webapp.address.{host.name}"] = f"{host.address}:{RM_WEB_PORT}"
         settings[f"{RM}.webapp.https.address.{host.name}"] = f"{host.address}:8090"
     return settings | retries
+
+
+def automatic_failover(zookeeper):
+    return {f"{RM}.ha.automatic-failover.enabled": "true", "hadoop.zk.address": zookeeper}
 
 
 def resourcemanager(host, scheduler, highly_available, state_store):
