@@ -48,6 +48,7 @@ ROLES = {
     "restore": ("Restore GPUs and nodes", SERVICE_TASKS),
     "heal": ("Heal the fleet", ["_sweep", "_claim_heal", "_apply_change", "_release_heal", "_switch_heal"]),
     "safe_mode": ("Park jobs until the cluster has the resources", ["safe_mode"]),
+    "smoke_test": ("Run a small GPU job through YARN", ["_smoke_test"]),
     "forget": ("Forget retired nodes or cards", SERVICE_TASKS),
 }
 

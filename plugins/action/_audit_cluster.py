@@ -12,6 +12,7 @@ class ActionModule(ClusterAction):
     spec = REPORT_SPEC
     public_name = "audit_report"
     host_spec = AUDIT_RM_SPEC
+    opens_run = True
 
     def coordinate(self, play: Play, options: Options) -> Result:
         return audit_cluster(play, options)

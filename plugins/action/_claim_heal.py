@@ -11,6 +11,7 @@ from ..plugin_utils._output.results import Result
 class ActionModule(ClusterAction):
     spec = CLAIM_SPEC
     host_spec = LEDGER_SPEC
+    opens_run = True
 
     def coordinate(self, play: Play, options: Options) -> Result:
         return claim(play, options)

@@ -13,6 +13,7 @@ class ActionModule(ClusterAction):
     spec = CLAIM_SPEC
     public_name = "rollout_info"
     host_spec = LEDGER_SPEC | RESOURCEMANAGER_SPEC
+    opens_run = True
 
     def coordinate(self, play: Play, options: Options) -> Result:
         return claim(play, options)

@@ -14,6 +14,7 @@ class ActionModule(ClusterAction):
     spec = TARGET_SPEC | BUDGET
     host_spec = LEDGER_SPEC
     fails_by_itself = True
+    opens_run = True
 
     def coordinate(self, play: Play, options: Options) -> Result:
         return forget_nodes(play, options)

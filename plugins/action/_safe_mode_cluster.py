@@ -11,6 +11,7 @@ class ActionModule(ClusterAction):
     spec = {"safe_mode": SAFE_MODE_SPEC["safe_mode"]}  # noqa: RUF012
     public_name = "safe_mode"
     host_spec = SAFE_MODE_SPEC
+    opens_run = True
 
     def coordinate(self, play: Play, options: Options) -> Result:
         return run_on_cluster(play, options)

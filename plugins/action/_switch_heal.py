@@ -13,6 +13,7 @@ class ActionModule(ClusterAction):
     spec = BUDGET | {"reason": REQUEST["reason"], "action": {"type": "str", "choices": ["pause", "resume"]}}
     host_spec = LEDGER_SPEC
     fails_by_itself = True
+    opens_run = True
 
     def coordinate(self, play: Play, options: Options) -> Result:
         return set_switch(play, options)

@@ -7,6 +7,7 @@ from ..module_utils._options import (
     AUDIT,
     COMPACT,
     DAEMON,
+    EXPECTED_DRIVER,
     HEALTH,
     HOST,
     ISOLATION,
@@ -29,6 +30,7 @@ class ActionModule(FleetAction):
         | HOST
         | NVIDIA_SMI
         | HEALTH
+        | EXPECTED_DRIVER
         | DAEMON
         | ACCESS
         | NM_UNIT

@@ -11,7 +11,7 @@ from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._ledger.changes import NodeChange
 from ..plugin_utils._out_of_service.apply import NODE_SPEC, REQUEST_SPEC, apply_change, change_node
 from ..plugin_utils._out_of_service.drain import end_drain
-from ..plugin_utils._output.results import Result
+from ..plugin_utils._output.results import Result, failed
 from ..plugin_utils._records.documents import unpack
 
 _OWN: Spec = {"order": {"type": "str"}, "until": {"type": "float"}}
@@ -33,4 +33,6 @@ class ActionModule(ChangingAction):
             raise OptionError(f"alone, this task cannot keep to the budget; use the role {action}, or set force")
         else:
             result = change_node(host, options, who(task_vars), dry_run=dry_run)
+            if result.get("stays_out") and not options["plan_only"]:
+                result |= failed(result["stays_out"])
         return result | {"would_change": result["changed"]} if options["plan_only"] else result

@@ -24,6 +24,6 @@ class ActionModule(FleetAction):
         play, settings = Play(self, task_vars), rollout_settings(options)
         workers = {name: play.result_of(name, options["registered_as"]) for name in play.hosts}
         managers = {str(plan["item"]): plan for plan in options["resourcemanagers"]}
-        rollout, lines = plan_rollout(workers, managers, is_check_mode=play.is_check_mode)
+        rollout, lines = plan_rollout(workers, managers, options, is_check_mode=play.is_check_mode)
         show([("", None), *lines, ("", None)])
         return rollout | settings

@@ -65,6 +65,15 @@ options:
     default: {}
 """
 
+    EXPECTED_DRIVER = r"""
+options:
+  expected_driver:
+    description:
+      - The driver version that the audit requires, and without which no GPU is returned to service.
+      - Give all of it, such as V(570.148.08), or its first parts, such as V(570).
+    type: str
+"""
+
     DAEMON = r"""
 options:
   conf_dir:
@@ -160,7 +169,7 @@ options:
     description: Why something is taken out of service. It is recorded, with who and when.
     type: str
   force:
-    description: Go over the budget; or restore a GPU that is still bad.
+    description: Go over the budget; or restore a GPU or a node that does not pass the gate.
     type: bool
     default: false
 """
@@ -308,7 +317,9 @@ options:
     END_HOLDER = r"""
 options:
   end_holder:
-    description: End a container that holds a GPU to be fenced together with others, instead of waiting for it.
+    description:
+      - End the containers that hold a GPU which you fence by name.
+      - Heal, and a fence of all GPUs, end only a container that would keep the fence pending.
     type: bool
     default: false
 """
@@ -391,6 +402,28 @@ options:
     description: Let heal take the cluster's last GPU, at which running jobs get errors.
     type: bool
     default: false
+  smoke_containers:
+    description: How many containers of one GPU the smoke test asks for, or V(all). By default the free GPUs, up to 16.
+    type: str
+  smoke_queue:
+    description: The queue of the smoke test's job.
+    type: str
+    default: default
+  smoke_user:
+    description:
+      - Who submits the smoke test's job. That user needs a home directory on the default file system.
+      - By default the daemon's user. Under Kerberos it is a principal, by default the first in O(smoke_keytab).
+    type: str
+  smoke_keytab:
+    description: Under Kerberos, that user's keytab on the ResourceManager's host. The daemon's user must read it.
+    type: str
+  smoke_jar:
+    description: Hadoop's distributed shell on the ResourceManager's host. By default it is found in YARN's home.
+    type: str
+  smoke_timeout:
+    description: Seconds that the smoke test's job may take.
+    type: int
+    default: 300
   metrics_dir:
     description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile one.
     type: str

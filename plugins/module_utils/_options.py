@@ -21,6 +21,8 @@ HEALTH: Spec = {
     "xid_verdicts": {"type": "dict", "default": {}},
 }
 
+EXPECTED_DRIVER: Spec = {"expected_driver": {"type": "str"}}
+
 DAEMON: Spec = {
     "conf_dir": {"type": "str"},
     "yarn_user": {"type": "str"},
@@ -67,6 +69,7 @@ NM_RESTART: Spec = {
     **HOST,
     **NVIDIA_SMI,
     **HEALTH,
+    **EXPECTED_DRIVER,
     **DAEMON,
     **ACCESS,
     **NM_UNIT,
@@ -134,6 +137,7 @@ _MINIMUM = {
     **dict.fromkeys(("heal_confirm_sweeps", "heal_clean_sweeps", "heal_repeats", "heal_breaker_seconds"), 1),
     **dict.fromkeys(("heal_confirm_seconds", "heal_clean_seconds", "heal_max_restarts"), 0),
     "drain_deadline": 1,
+    "smoke_timeout": 10,
 }
 
 
@@ -158,6 +162,8 @@ def check_values(options: dict[str, Any]) -> None:
         "keytab",
         "krb5_conf",
         "ca_file",
+        "smoke_jar",
+        "smoke_keytab",
     ):
         if options.get(name) is not None and not options[name].startswith("/"):
             raise OptionError(f"gpufleet_{name} must be an absolute path on the host, not {options[name]!r}")

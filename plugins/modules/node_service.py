@@ -36,6 +36,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.host
   - gpufleet.yarn._options.nvidia_smi
   - gpufleet.yarn._options.health
+  - gpufleet.yarn._options.expected_driver
   - gpufleet.yarn._options.daemon
   - gpufleet.yarn._options.access
   - gpufleet.yarn._options.nm_unit
@@ -79,6 +80,14 @@ notes:
   returned: success
   type: list
   elements: str
+unfit_for_work:
+  description: After a restore, why the gate would keep the whole node out of service, or V(null).
+  returned: with O(action)
+  type: str
+stays_out:
+  description: Why an operator's unhealthy mark was not lifted, or V(null). Unless it only plans, the task then fails.
+  returned: with O(action)
+  type: str
 left_out:
   description: What a restore leaves out of service, and why.
   returned: success

@@ -45,13 +45,18 @@ options:
     type: bool
     default: false
   order:
-    description: For the role alone, which passes it for a node that it has emptied.
+    description: For the role alone, which passes it for a node that it has emptied, or that has lost its record.
     type: str
+  canary:
+    description: For the role alone. It keeps what is needed to roll this change back.
+    type: bool
+    default: false
 extends_documentation_fragment:
   - gpufleet.yarn._options.changing
   - gpufleet.yarn._options.host
   - gpufleet.yarn._options.nvidia_smi
   - gpufleet.yarn._options.health
+  - gpufleet.yarn._options.expected_driver
   - gpufleet.yarn._options.daemon
   - gpufleet.yarn._options.access
   - gpufleet.yarn._options.nm_unit
@@ -89,6 +94,14 @@ awaits_empty_node:
   description: Whether the restart is pending only because of the node's containers.
   returned: success
   type: bool
+awaits_canary_tasks:
+  description: For the role alone.
+  returned: success
+  type: bool
+is_unproven_canary:
+  description: Whether the node was a canary whose tasks have not passed, and still has those settings.
+  returned: success
+  type: bool
 report:
   description: For the role alone. Its form may change.
   returned: success
@@ -119,6 +132,10 @@ values_to_set:
   type: dict
 gpus:
   description: How many GPUs the node offers.
+  returned: with O(state=present)
+  type: int
+gpus_lost:
+  description: How many GPUs that it offered before are left out for a fault.
   returned: with O(state=present)
   type: int
 size:

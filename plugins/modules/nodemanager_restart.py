@@ -15,6 +15,7 @@ extends_documentation_fragment:
   - gpufleet.yarn._options.host
   - gpufleet.yarn._options.nvidia_smi
   - gpufleet.yarn._options.health
+  - gpufleet.yarn._options.expected_driver
   - gpufleet.yarn._options.daemon
   - gpufleet.yarn._options.access
   - gpufleet.yarn._options.nm_unit

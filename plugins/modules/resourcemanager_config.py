@@ -92,6 +92,10 @@ ha_state:
   description: V(ACTIVE) or V(STANDBY) before the change; V(null) if it did not run.
   returned: success
   type: str
+lacks_active:
+  description: Whether this one ran before the task, and no ResourceManager was active.
+  returned: success
+  type: bool
 knows_gpus:
   description: Whether the cluster knows the GPU type afterwards.
   returned: success

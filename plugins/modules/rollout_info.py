@@ -23,6 +23,10 @@ options:
   canary_tasks:
     description: A file of tasks on the controller, which must pass on the first restarted worker before any other.
     type: path
+  allow_gpu_loss:
+    description: Consent to taking a tenth or more of the fleet's GPUs off the lists, where several nodes show a fault.
+    type: bool
+    default: false
   batch_size:
     description: How many workers change at once after the first, as a number or a percentage.
     type: str

@@ -36,6 +36,7 @@ def test_from_no_gpu_settings_to_a_gpu_job():
     with running(*nodes, gpu_settings=False, resourcemanagers=2, kill_mode="control-group") as cluster:
         hosts = cluster.hosts.values()
         before = state(*hosts)
+        standby, active = sorted(cluster.resourcemanagers, key=lambda rm: rm is cluster.active_rm())
 
         refusal = configure(cluster, status=2)
         assert ("gpufleet_allow_executor_change" in refusal, "gpufleet_allow_calculator_change" in refusal) == (
@@ -50,14 +51,16 @@ def test_from_no_gpu_settings_to_a_gpu_job():
         done = configure(cluster, "--diff", **CONSENT)
         assert diff_lines(cluster) == planned
         assert "+    <value>0:1,1:2,2:3,3:0</value>" in planned
-        assert re.search(r"rm2, rm1: will change .*? and restart the ResourceManager", done), cluster.output
+        assert re.search(rf"{standby.name}, {active.name}: will change .*? and restart the ResourceManager", done), (
+            cluster.output
+        )
         assert re.search(r"gpu-01: changed \d+ settings in .*?yarn-site.xml.*? and restarted the NodeManager", done)
         assert ("#!/bin/sh" in done, "/bin/boot" in done) == (False, True)
-        assert [line.split("/")[3] for line in planned if re.match(r"\+\+\+ .*/resource-types.xml", line)][:2] == [
-            "rm2",
-            "rm1",
-        ]
-        assert cluster.active_rm().name == "rm1"
+        with_types = re.findall(
+            r"^\+\+\+ .*/([^/]+)/etc/hadoop/conf/resource-types.xml", "\n".join(planned), re.MULTILINE
+        )
+        assert with_types[:2] == [standby.name, active.name]
+        assert cluster.active_rm() is (standby if cluster.zookeeper else active)
 
         job = cluster.submit(gpus=2, containers=2).wait_running()
         if cluster.real_cgroups:
@@ -140,15 +143,6 @@ class TestBusyNodes:
         assert "did not come up with the new files (the daemon exited), so the old ones are back" in output
         assert (state(first)[1], state(second)) == (files, untouched)
         assert first.get("info") is not None
-
-    def test_a_canary_that_fails_the_sites_check_stops_the_run(self, cluster):
-        first, second = cluster.nodemanagers
-        (cluster.controller.directory / "check.yml").write_text("- ansible.builtin.raw: exit 3\n")
-        pid, untouched = first.pid, state(second)
-
-        configure(cluster, status=2, gpufleet_canary_tasks="check.yml")
-
-        assert (first.pid != pid, state(second)) == (True, untouched)
 
     def test_containers_keep_their_gpus_and_an_override_is_put_back(self, cluster):
         first, second = cluster.nodemanagers

@@ -23,19 +23,6 @@ def report(cluster):
     return json.loads((cluster.controller.report_dir / "heal.json").read_text())
 
 
-def reboot(node, name):
-    """The kernel's state goes; only the boot script and the NodeManager run."""
-    node.stop()
-    if node.systemd:
-        node.run("systemctl", "stop", "gpufleet-boot.service", check=False)
-    node.write("proc/sys/kernel/random/boot_id", f"{name}\n")
-    node.write("dev/kmsg", "6,1,0,-;Linux version 6.1.0\n")
-    node.apply()
-    if not node.systemd:
-        node.run("sh", node.state_dir / "bin/boot")
-    node.start()
-
-
 def test_the_demos_story():
     with running(Node()) as cluster:
         counts, opens, endings = tell_story(cluster, lambda *lines: None)
@@ -61,7 +48,8 @@ class TestTwoNodes:
 
     @pytest.fixture(autouse=True)
     def starts_anew(self, cluster):
-        (cluster.hosts["rm1"].state_dir / "ledger.json").unlink(missing_ok=True)
+        for path in cluster.hosts["rm1"].state_dir.glob("ledger.json*"):
+            path.unlink()
         yield
         assert [(host.at_rm().state, host.at_rm().gpus) for host in cluster.nodemanagers] == [("RUNNING", 4)] * 2
 
@@ -117,7 +105,7 @@ class TestTwoNodes:
         node.write("dev/kmsg", "")
         assert "it needs a reboot first" in heal(cluster)
 
-        reboot(node, "after 79")
+        node.reboot()
         heal(cluster)
         assert node.at_rm().gpus == 0
         heal(cluster)
@@ -144,7 +132,7 @@ class TestTwoNodes:
         gone = node.gpus.pop(1)
         for minor, gpu in enumerate(node.gpus):
             gpu.minor = minor
-        reboot(node, "without a card")
+        node.reboot()
         pid = node.pid
 
         assert f"fence GPU {gone.bus_id}: it is missing" in heal(cluster)
@@ -155,7 +143,7 @@ class TestTwoNodes:
         node.gpus.insert(1, make_gpus("spare", 2)[1])
         for minor, gpu in enumerate(node.gpus):
             gpu.minor = minor
-        reboot(node, "with a new card")
+        node.reboot()
         heal(cluster)
         assert "Done gpu-01: take in GPU 1" in heal(cluster)
         assert gone.uuid not in (node.state_dir / "node.json").read_text()

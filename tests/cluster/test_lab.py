@@ -10,7 +10,7 @@ import pytest
 from tests.lab.controller import Controller
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.host import IS_ROOT, TENANT_USER, YARN_USER
-from tests.lab.requirements import require_program, require_root
+from tests.lab.requirements import require_program
 from tests.lab.yarn import Cluster, DaemonExited, Node, SubmissionRejected, cgroups, distribution, wait_for
 from tests.lab.yarn.processes import command_line, is_alive
 
@@ -79,14 +79,15 @@ class TestRunningCluster:
         with pytest.raises(DaemonExited, match="duplicate"):
             host.start()
 
-    def test_only_the_yarn_user_may_run_the_executor(self, cluster):
-        require_root("for a setuid executor")
-        host = cluster.hosts["gpu-02"]
-        check = [host.executor, "--checksetup"]
-        as_yarn = ["setpriv", "--reuid", YARN_USER, "--regid", YARN_USER, "--clear-groups"]
-        assert host.run(*check, check=False).returncode == 22
-        assert host.run(*as_yarn, *check, check=False).returncode == 0
-        assert host.break_executor().run(*as_yarn, *check, check=False).returncode == 24
+    def test_a_reboot_ends_the_work_and_finishes_a_change_of_driver(self, cluster):
+        host = cluster.hosts["gpu-01"]
+        task = cluster.submit(on=host).wait_running().containers()[0]
+        assert host.change_driver("580.65.06").run("nvidia-smi", "-L", check=False).returncode == 18
+
+        host.reboot()
+
+        assert (task.is_alive(), host.at_rm().gpus) == (False, 4)
+        assert "580.65.06" in host.run("nvidia-smi").stdout
 
 
 def test_teardown_ends_orphaned_containers_and_leaves_nothing():

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.lab import local
+from tests.lab.host import TENANT_USER
 from tests.lab.operating import GPU, finish, play, running, start_playing, total
 from tests.lab.yarn import Node, wait_for
 from tests.lab.yarn.security import Authority
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.lab
 
 @pytest.fixture(scope="module")
 def cluster():
-    with running(Node(), resourcemanagers=2, rm_recovery=True, secured=True) as cluster:
+    with running(Node(), resourcemanagers=2, rm_recovery=True, secured=True, hdfs=True) as cluster:
         yield cluster
 
 
@@ -97,6 +98,14 @@ def test_the_inventory_takes_a_keytab_or_the_users_ticket(cluster):
         assert listed["nodemanagers"]["hosts"] == [cluster.node.address]
         assert listed["resourcemanagers"]["hosts"] == [host.address for host in cluster.resourcemanagers]
     wait_for(lambda: "expired" in controller.inventory_error(source, KRB5CCNAME=expired), "the ticket to expire", 20)
+
+
+@pytest.mark.long
+def test_the_smoke_test_takes_an_ordinary_users_keytab(cluster):
+    assert "gpufleet_smoke_keytab" in play(cluster, "smoke_test", status=2)
+    keytab = cluster.security.keytab(cluster.directory / "smoke.keytab", TENANT_USER)
+
+    assert "passed with 4 containers" in play(cluster, "smoke_test", smoke_keytab=str(keytab))
 
 
 def test_a_fence_keeps_the_job_and_the_override_over_a_failover(cluster):

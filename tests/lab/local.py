@@ -9,7 +9,9 @@ from plugins.module_utils._gpu.gather import gather_gpu_facts
 from plugins.module_utils._shell import read_sections, script
 from plugins.plugin_utils._audit import entries, resourcemanager_entries
 from plugins.plugin_utils._configure.worker import configure_worker
+from plugins.plugin_utils._configure.worker_plan import WorkerConfiguration
 from plugins.plugin_utils._observe.config_files import read_configuration
+from plugins.plugin_utils._observe.node_state import observe_node
 from plugins.plugin_utils._observe.nodemanager import observe_worker
 
 
@@ -58,6 +60,12 @@ def configure(host, run=None, dry_run=False, **options):
     return configure_worker(
         run or shell_of(host), options_for(nodemanager_config.ActionModule.spec, host, **options), dry_run=dry_run
     )
+
+
+def plan_worker(host, **options):
+    """What `configure` would do, with the new content of each file."""
+    options = options_for(nodemanager_config.ActionModule.spec, host, **options)
+    return WorkerConfiguration(observe_node(shell_of(host), options), options).present()
 
 
 def nodemanager_facts(host, run=None, **options):

@@ -1,6 +1,7 @@
 """Running the playbooks on a real cluster, as an operator would."""
 
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -10,6 +11,7 @@ import pytest
 
 from . import local
 from .controller import Controller
+from .gpus import DRIVER_VERSION
 from .host import IS_ROOT
 from .yarn import Cluster
 
@@ -19,10 +21,32 @@ VERSIONS = [pytest.param("3.3.6", marks=pytest.mark.matrix), "3.4.2", pytest.par
 
 @contextmanager
 def running(*nodes, systemd=IS_ROOT, **keywords):
+    if os.environ.get("GPUFLEET_LAB_ZOOKEEPER"):
+        keywords |= {"zookeeper": True, "resourcemanagers": 2, "rm_recovery": True}
     with Cluster(nodes, systemd=systemd, **keywords) as cluster:
         cluster.controller = Controller(cluster.directory)
         cluster.node = cluster.nodemanagers[0]
         yield cluster
+
+
+def start_anew(cluster):
+    """Bring a shared cluster back to no work, no ledger, and healthy workers with their first files."""
+    for application in ((cluster.get("apps?states=ACCEPTED,RUNNING") or {}).get("apps") or {}).get("app", []):
+        cluster.active_rm().run(cluster.active_rm().yarn_command, "application", "-kill", application["id"])
+    for rm in cluster.resourcemanagers:
+        for path in rm.state_dir.glob("ledger.json*"):
+            path.unlink()
+        if rm.exclude_file.read_text():
+            rm.exclude_file.write_text("")
+            rm.rmadmin("-refreshNodes")
+    for host in cluster.nodemanagers:
+        host.driver_fault, host.driver_version, host.replies = None, DRIVER_VERSION, {}
+        for gpu in host.gpus:
+            gpu.values = {}
+        if host.pid is None or host.state_dir.exists() or not host.has_first_files():
+            host.reimage(start=False)
+        host.apply()
+    cluster.start()
 
 
 def play(cluster, name, *arguments, status=0, **variables):

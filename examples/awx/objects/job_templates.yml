@@ -24,6 +24,10 @@
   ask_limit_on_launch: true
   diff_mode: true
 
+- name: GPU smoke test
+  playbook: smoke_test.yml
+  become_enabled: true
+
 - name: GPU fence
   playbook: fence.yml
   become_enabled: true

@@ -16,7 +16,9 @@ from .._output.results import EXPECTED_ERRORS, Result, failed, failures_of, mess
 from .channel import AnsibleChannel
 from .display import show
 from .host_task import HostTask, module_defaults
+from .misspelt import misspelt_lines
 from .options import Options
+from .other_host import extra_variables
 from .play import Play
 from .variables import options_from
 
@@ -104,11 +106,14 @@ class ClusterAction(FleetAction):
     host_spec: ClassVar[Spec] = {}
     # Otherwise the role `_fail` does, on the hosts at fault.
     fails_by_itself: ClassVar[bool] = False
+    # Whether it is the first such task of its run, and so warns of misspelt variables.
+    opens_run: ClassVar[bool] = False
 
     def coordinate(self, play: Play, options: Options) -> Result:
         raise NotImplementedError
 
     def answer(self, task_vars: dict[str, Any]) -> Result:
+        show(misspelt_lines(extra_variables()) if self.opens_run else ())
         with closing(Play(self, task_vars)) as play:
             try:
                 return self.coordinate(play, self.options(task_vars))

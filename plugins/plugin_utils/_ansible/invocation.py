@@ -31,7 +31,15 @@ _LASTING = {
     if name != "allow_killing_containers"
 }
 # Those that are meant for one run, and that a file of variables would carry into the next.
-_FOR_ONE_RUN = ("allow_killing_containers", "drain_deadline", "end_holder", "force", "gpus", "restore")
+_FOR_ONE_RUN = (
+    "allow_gpu_loss",
+    "allow_killing_containers",
+    "drain_deadline",
+    "end_holder",
+    "force",
+    "gpus",
+    "restore",
+)
 
 
 def who(task_vars: Mapping[str, Any]) -> str:

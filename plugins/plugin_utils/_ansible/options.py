@@ -11,10 +11,12 @@ class Options(TypedDict, total=False):
     action: str | None
     allow_calculator_change: bool
     allow_executor_change: bool
+    allow_gpu_loss: bool
     allow_killing_containers: bool
     assignment: str
     batch_size: str
     ca_file: str | None
+    canary: bool
     canary_tasks: str | None
     check_isolation: bool
     claim_seconds: int
@@ -31,6 +33,7 @@ class Options(TypedDict, total=False):
     end_holder: bool
     env: dict[Any, Any] | None
     executor_cfg: str | None
+    expected_driver: str | None
     expected_gpus: int | None
     expected_nvlinks: int | None
     expected_pcie_width: int | None
@@ -94,6 +97,12 @@ class Options(TypedDict, total=False):
     safe_mode_timeout: int | None
     signal_verdicts: dict[Any, Any]
     sliced: bool
+    smoke_containers: str | None
+    smoke_jar: str | None
+    smoke_keytab: str | None
+    smoke_queue: str
+    smoke_timeout: int
+    smoke_user: str | None
     start_stopped: bool
     state: str
     state_dir: str

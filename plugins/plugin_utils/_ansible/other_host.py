@@ -23,6 +23,11 @@ def inventory() -> Any:
     return _worker()._variable_manager._inventory
 
 
+def extra_variables() -> list[str]:
+    """Name the variables that were given with -e."""
+    return [str(name) for name in _worker()._variable_manager.extra_vars]
+
+
 def _worker() -> Any:
     return worker.current_worker
 

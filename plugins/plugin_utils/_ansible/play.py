@@ -77,6 +77,11 @@ class Play:
     def address_of(self, name: str) -> str:
         return str(self.variables["hostvars"][name].get("ansible_host", name))
 
+    def host_root_of(self, name: str) -> str:
+        """Give the directory that holds the host's /dev, without a slash at its end."""
+        given = self.variables["hostvars"][name].get("gpufleet_host_root") or self.variable("gpufleet_host_root")
+        return str(given or "").strip().rstrip("/")
+
     def result_of(self, name: str, registered_as: str) -> Mapping[str, Any]:
         """Give what a host has registered, or nothing if it skipped that task."""
         result: Mapping[str, Any] = self.variables["hostvars"][name].get(registered_as) or {}

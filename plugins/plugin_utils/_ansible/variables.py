@@ -14,7 +14,7 @@ from .options import Options
 
 # These options belong to one use of a task, and have no variable.
 TASK_ONLY = frozenset(
-    """action assignment compact env files keys largest_node live_maximum order plan_only registered_as
+    """action assignment canary compact env files keys largest_node live_maximum order plan_only registered_as
     resourcemanagers rm_knows_gpus system_properties until workers_types""".split()  # noqa: SIM905
 )
 _NAMING_GPUS = ("gpus", "reserved_gpus")
@@ -59,6 +59,8 @@ def _tidied(name: str, value: Any, option: Mapping[str, Any]) -> Any:
 def _word(name: str, value: Any, option: Mapping[str, Any]) -> Any:
     if isinstance(value, float) and name in _NAMING_GPUS:
         return _bus_id(name, value)
+    if isinstance(value, float) and name == "expected_driver":
+        raise OptionError(f"gpufleet_{name}: YAML has read it as the number {value}, and 570.10 as 570.1. Quote it")
     # ansible-core 2.16 would refuse 30.0.
     if isinstance(value, float) and value.is_integer() and option.get("type") == "int":
         return int(value)

@@ -29,7 +29,8 @@ def _host(member: Member) -> Entry:
     }
     # A drain is in the ledger alone, which also speaks for a node that cannot.
     own, in_ledger = host["out_of_service"], of_entry(member.ledger_entry)
-    out = (in_ledger or None) if own is None else [*own, *(item for item in in_ledger if item["kind"] == "drain")]
+    drains = [item for item in in_ledger if item["kind"] == "drain"]
+    out = (in_ledger or None) if own is None else [*own, *member.lost_marks, *drains]
     return host | {"registered": registered, "out_of_service": out, "findings": finding_facts(findings)}
 
 

@@ -47,9 +47,9 @@ def check_directory(options: Options) -> Entry:
 
     findings: list[Finding] = []
     if "nodemanager" in daemons:
-        start = _without_host(predict_start(as_worker, release, Evidence()))
         path = str(directory / executor_cfg.NAME)
         cfg = executor_cfg.parse_executor_cfg(path, content) if isinstance(content := read(path), bytes) else None
+        start = _without_host(predict_start(as_worker, release, Evidence(executor_cfg=cfg)))
         setup = setup_from(as_worker, start)
         findings += nodemanager_file_findings(
             start, setup and replace(setup, cfg=cfg, wants_isolation=options["isolation"])

@@ -18,7 +18,9 @@ from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.web_addresses import ANY_ADDRESS
 from .._observe.channel import Channel
 from .._observe.nodemanager import Worker, observe_worker
+from .._observe.outlived import outlived_containers
 from .._output.out_of_service import of_marks
+from .._records.node import Record
 from .rules.audit import disabled_rules, node_findings
 from .rules.restartability import fence_obstacles, restart_obstacles
 from .rules.rule import Finding, Found, finding, settle
@@ -114,7 +116,8 @@ def _running_facts(worker: Worker) -> Entry:
 def audit_worker(host: Channel, options: Options) -> Entry:
     # A wrong variable is told before the host is visited.
     policy_from(options), disabled_rules(options["disabled_rules"])
-    return entry_of(observe_worker(host, options, with_gpus=True), options)
+    worker = observe_worker(host, options, with_gpus=True)
+    return entry_of(replace(worker, outlived=outlived_containers(worker)), options)
 
 
 def entry_of(worker: Worker, options: Options) -> Entry:
@@ -129,18 +132,19 @@ def entry_of(worker: Worker, options: Options) -> Entry:
         **facts,
         "expected_gpus": options["expected_gpus"],
         "nodemanager": nodemanager_facts(worker, options),
-        "out_of_service": _out_of_service(node),
+        **_recorded(node),
         "disabled_rules": disabled,
         "findings": finding_facts(settle(node_findings(node), disabled)),
     }
 
 
-def _out_of_service(node: Node) -> list[Entry] | None:
+def _recorded(node: Node) -> Entry:
     try:
-        return of_marks(node.record.marks) if node.record else []
+        record = node.record or Record(())
     except ConfigError:
         # The rules meet the same error, and report it.
-        return None
+        return {"out_of_service": None, "record_revision": None}
+    return {"out_of_service": of_marks(record.marks), "record_revision": record.revision}
 
 
 def _isolated_containers(worker: Worker) -> frozenset[str] | None:
@@ -171,6 +175,7 @@ def unaudited_entry(*, reachable: bool, why: str, disabled: list[str]) -> Entry:
         "host_fault": None,
         "expected_gpus": None,
         "out_of_service": None,
+        "record_revision": None,
         "nodemanager": _UNKNOWN_NODEMANAGER | {"reason": item.message},
         "disabled_rules": disabled,
         "findings": finding_facts(settle([item], disabled)),

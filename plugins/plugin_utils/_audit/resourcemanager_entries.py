@@ -11,18 +11,18 @@ from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._hadoop import keys, queues, resource_types
 from .._hadoop.configuration import Configuration
-from .._hadoop.files import ConfigError
+from .._hadoop.files import ConfigError, Place
 from .._hadoop.problem import problem_of
 from .._hadoop.resourcemanager_start import maximum_allocation, scheduler_config, scheduling_settings
-from .._ledger.store import read_ledger
+from .._ledger.store import is_only_backup_left, read_ledger
 from .._observe.channel import Channel
 from .._observe.resourcemanager import SHORT_WAIT_SECONDS, await_cluster, observe_resourcemanager
 from .._observe.safe_mode_state import read_safe_mode, status
 from .._records.documents import pack
-from .._records.ledger import Ledger
+from .._records.ledger import NAME, Ledger
 from .entries import Entry, finding_facts, normalised, unaudited_finding
 from .rules.audit import disabled_rules, resourcemanager_findings
-from .rules.rule import finding, settle
+from .rules.rule import Found, finding, settle
 from .rules.safe_mode import RULES as SAFE_MODE_RULES
 from .rules.subjects import Setup, setup_from
 
@@ -50,6 +50,8 @@ def audit_resourcemanager(host: Channel, options: Options) -> Entry:
     findings, ledger, safe_mode = [*resourcemanager_findings(manager)], Ledger(), None
     try:
         ledger = read_ledger(manager.daemon, options["state_dir"])
+        if is_only_backup_left(manager.daemon, options["state_dir"]):
+            findings.append(finding("ledger-missing", Found(f"{NAME} is gone", Place(options["state_dir"]))))
         if setup:
             mode = read_safe_mode(manager.daemon, setup.config, options["state_dir"])
             safe_mode = status(manager.daemon, mode, (cluster["cluster"] or {}).get("active"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._options import CONFIGURE, RM_RESTART, Spec
@@ -14,27 +15,30 @@ from .._hadoop.configuration import Configuration, differing
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER
 from .._hadoop.files import ConfigUnknown
 from .._hadoop.resourcemanager_start import predict_rm_start, scheduler_config, uses_capacity_scheduler
-from .._hadoop.version import release_of
+from .._hadoop.version import check_versions, release_of
 from .._observe.channel import Channel
-from .._observe.daemon import loaded, manages_files
+from .._observe.daemon import Daemon, loaded, manages_files
 from .._observe.resourcemanager import (
+    SHORT_WAIT_SECONDS,
     ResourceManager,
-    ask_cluster,
+    await_cluster,
     ha_state,
     identity,
     observe_resourcemanager,
     started_on,
 )
 from .._observe.safe_mode_state import read_safe_mode
-from .._output.results import Result
+from .._output.results import Result, failed
 from .._safe_mode.guard_files import safe_mode_hooks
 from .._settings import settings
 from .._settings.settings import Wanted, values_to_set
 from .._settings.site_changes import SiteChanges
 from .._transaction.daemon_commands import knows_gpus, may_start
 from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files, retry_when_overtaken, would_not_start
-from .._transaction.resourcemanager_restart import plan_rm_restart, read_intent
+from .._transaction.resourcemanager_restart import Election, plan_rm_restart, read_intent
+from .._transaction.transaction import FileChange
 from .acts import acts_of
+from .undo import configuration_after, undoing
 
 RESOURCEMANAGER_SPEC: Spec = {
     **RM_RESTART,
@@ -50,28 +54,75 @@ _CALCULATOR_EFFECT = (
 )
 
 
-def configure_resourcemanager(host: Channel, options: Options, *, dry_run: bool) -> Result:
+@dataclass
+class Turn:
+    """One ResourceManager's place in a run that changes several."""
+
+    # The run found none active. The files may have been mended since this one started, so it is restarted.
+    run_lacked_active: bool = False
+    # One that has won the election and cannot start its services keeps every other on standby. So none can be expected
+    # to be active while a later one has the files that are being mended, or an earlier one those being rolled back.
+    has_later: bool = False
+    follows_restart: bool = False
+    # Gets the changes of its restart, once that has worked.
+    made: list[FileChange] = field(default_factory=list)
+
+
+def configure_resourcemanager(host: Channel, options: Options, *, dry_run: bool, turn: Turn | None = None) -> Result:
     """Plan one ResourceManager's change, and make it unless this is a dry run."""
-    return retry_when_overtaken(host, options, lambda: _configure(host, options, dry_run=dry_run))
+    turn = turn or Turn()
+
+    def attempt() -> Result:
+        plan = _plan(host, options, turn)
+        result = apply(host, plan, options, dry_run=dry_run)
+        if result["restarted"] and not result.get("failed"):
+            turn.made.extend(plan.changes)
+        if result.get("failed") and result["lacks_active"]:
+            result["msg"] += " To correct a setting, give it in gpufleet_rm_properties, where null removes it."
+        return result | {"acts": acts_of(plan, options["state_dir"]) if result["changed"] else []}
+
+    return retry_when_overtaken(host, options, attempt)
 
 
-def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
+def roll_back_resourcemanager(host: Channel, options: Options, made: list[FileChange]) -> Result:
+    """Restart a ResourceManager on the files that it had before these changes."""
+    manager, changes = observe_resourcemanager(host, options), undoing(made)
+    cluster, lacks_active = _read_cluster(host, options, manager.daemon)
+    old = configuration_after(manager.daemon, changes)[1]
+    # Its old files stay even if none becomes active on them.
+    election = Election(mends_cluster=lacks_active, awaits_active=not lacks_active)
+    planned = plan_rm_restart(manager, cluster, old, options, awaits_nodes=True, election=election)
+    if isinstance(planned, str):
+        return failed(planned)
+    result = apply(host, HostPlan(manager.daemon, changes, restart=planned), options, dry_run=False)
+    return failed(result["pending"]) if result["pending"] else result
+
+
+def _read_cluster(host: Channel, options: Options, daemon: Daemon) -> tuple[ClusterView | None, bool]:
+    """Read the cluster. Also say if none is active, which a refused login leaves unknown."""
+    try:
+        return await_cluster(host, options, daemon, SHORT_WAIT_SECONDS), False
+    except ClusterUnavailable as error:
+        return None, not error.locked
+
+
+def _plan(host: Channel, options: Options, turn: Turn) -> HostPlan:
     manager = observe_resourcemanager(host, options)
     daemon = manager.daemon
     config, extended = loaded(daemon, manager.files)
-    cluster: ClusterView | None
-    try:
-        cluster = ask_cluster(host, options, daemon, live_maximum=False)
-    except ClusterUnavailable:
-        cluster = None
-    state = ha_state(daemon, identity(daemon, config)[1])
-    facts = {"ha_state": state, "knows_gpus": bool(cluster and knows_gpus(cluster)), "under_safe_mode": False}
+    cluster, lacks_active = _read_cluster(host, options, daemon)
+    state, is_running = ha_state(daemon, identity(daemon, config)[1]), daemon.process is not None
+    facts = {
+        "ha_state": state,
+        "knows_gpus": bool(cluster and knows_gpus(cluster)),
+        "under_safe_mode": False,
+        "lacks_active": lacks_active and is_running,
+    }
 
     wanted = list(_wanted(manager, config, extended, cluster, options))
     if not manages_files(daemon, options):
-        return apply(
-            host, HostPlan(daemon, values_to_set=values_to_set(extended, wanted), facts=facts), options, dry_run=dry_run
-        )
+        return HostPlan(daemon, values_to_set=values_to_set(extended, wanted), facts=facts)
+    check_versions(daemon.version, cluster.version if cluster else None)
     check_reads_its_own_files(config)
     site = SiteChanges(daemon)
     site.apply(wanted)
@@ -86,14 +137,16 @@ def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
         plan.effects["gpufleet_allow_calculator_change"] = _CALCULATOR_EFFECT
     intent = read_intent(manager, options)
     stale = manager.in_force and any(changed_settings(files.extended, manager.in_force))
-    is_running = daemon.process is not None
+    is_stuck = state == "STANDBY" and (lacks_active or turn.run_lacked_active)
     if not is_running and not may_start(
         daemon, options, could_start=manager.startup.will_start, interrupted=intent is not None
     ):
         plan.warnings.append("the ResourceManager is stopped, and stays so; gpufleet_start_stopped would start it")
-    elif differing(extended, files.extended) or stale or intent is not None or not is_running:
+    elif differing(extended, files.extended) or stale or is_stuck or intent is not None or not is_running:
         mode = read_safe_mode(daemon, config, options["state_dir"])
-        planned = plan_rm_restart(manager, cluster, files.extended, options, awaits_nodes=True)
+        mends = lacks_active and (is_stuck or not is_running)
+        election = Election(mends, not (mends and turn.has_later), not (mends or turn.follows_restart))
+        planned = plan_rm_restart(manager, cluster, files.extended, options, awaits_nodes=True, election=election)
         if isinstance(planned, str):
             plan.pending, plan.changes = planned, []
         else:
@@ -102,8 +155,7 @@ def _configure(host: Channel, options: Options, *, dry_run: bool) -> Result:
             old_start = started_on(daemon, cluster.active) if cluster else None
             episode = Episode(RESTART, list(mode.armed.threshold), mode.armed.timeout, "configure", old_start=old_start)
             plan.hooks, facts["under_safe_mode"] = safe_mode_hooks(options, episode, is_up=bool(cluster)), True
-    result = apply(host, plan, options, dry_run=dry_run)
-    return result | {"acts": acts_of(plan, options["state_dir"]) if result["changed"] else []}
+    return plan
 
 
 def _wanted(

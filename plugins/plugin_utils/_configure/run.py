@@ -19,20 +19,19 @@ from .._ledger.node_report import REPORT_TASK, read_report
 from .._out_of_service.apply import NODE_SPEC
 from .._out_of_service.drain import end_drain
 from .._output.artifact import of_changes, published, slice_name
-from .._output.lines import ERROR, WARNING, grouped, messages, paragraph
+from .._output.lines import ERROR, WARNING, grouped, paragraph
 from .._output.results import HostError, Refusal, Result, failures_of
 from .._records.documents import pack
-from .._safe_mode.run import SAFE_MODE_TASK, Findings, run_verb
+from .._records.node import CONFIGURE
 from . import emptying
-from .resourcemanager import RESOURCEMANAGER_SPEC, configure_resourcemanager
-from .rollout import ROLLOUT_SPEC, Plans, fleet_needs, plan_rollout, rollout_settings
+from .resourcemanagers import configure_resourcemanagers, plan_resourcemanagers
+from .rollout import ROLLOUT_SPEC, Plans, plan_rollout, rollout_settings
 from .summary import summary
 from .worker import WORKER_SPEC, configure_worker
 
 RELEASE_SPEC: Spec = {**SLICED, **BUDGET, "empty_nodes": {"type": "bool", "default": False}}
 CLAIM_SPEC = RELEASE_SPEC | ROLLOUT_SPEC | {"state": WORKER_SPEC["state"]}
 _WORKER_TASK = HostTask(WORKER_SPEC, "nodemanager_config")
-_MANAGER_TASK = HostTask(RESOURCEMANAGER_SPEC, "resourcemanager_config")
 _END_DRAIN_TASK = HostTask(NODE_SPEC, "node_service")
 # The names under which the role registers its results.
 _PLANNED, _CLAIMED, _CONFIGURED = "__configure_plan", "__configure_rollout", "__configure_worker"
@@ -45,15 +44,19 @@ def claim(play: Play, options: Options) -> Result:
     # Nothing is installed on a ResourceManager, so there is nothing to remove.
     managers = [] if options["state"] == "absent" else play.resourcemanagers
     plans = {name: play.result_of(name, _PLANNED) for name in play.hosts}
-    readmissions, emptied = emptying.emptied_nodes(cluster, set(play.hosts)) if cluster else {}, {}
-    for name, change in readmissions.items():
-        plans[name], emptied[name] = _plan_emptied_worker(play, name, change, rm_knows_gpus=bool(managers))
-    rollout, lines = plan_rollout(plans, _plan_managers(play, managers, plans), is_check_mode=play.is_check_mode)
+    emptied = emptying.emptied_nodes(cluster, set(play.hosts)) if cluster else {}
+    lost = ledger.lost_records(reports_in(plans)) if cluster or managers else {}
+    orders = {}
+    for name in [*emptied, *lost]:
+        change = replace(emptied.get(name, NodeChange(CONFIGURE)), remembered=lost.get(name))
+        plans[name], orders[name] = _plan_again(play, name, change, rm_knows_gpus=bool(managers))
+    of_managers = plan_resourcemanagers(play, managers, plans)
+    rollout, lines = plan_rollout(plans, of_managers, options, is_check_mode=play.is_check_mode)
     show([("", None), *lines, ("", None)])
 
     results: list[Result] = []
     try:
-        _configure_resourcemanagers(play, rollout, results)
+        configure_resourcemanagers(play, rollout, of_managers, results)
         if emptied:
             with ledger.locked(ledger.begin_run(options)) as draft:
                 emptying.readmit(draft, emptied)
@@ -68,7 +71,9 @@ def claim(play: Play, options: Options) -> Result:
         "diff": [*(diff for result in results for diff in result["diff"]), *ledger.diff] if play.shows_diff else [],
         # In check mode the ResourceManagers have not really changed.
         "rm_knows_gpus": any(result["knows_gpus"] for result in results),
-        "emptied": emptied,
+        "orders": orders,
+        "canaries": _canaries(rollout["workers"], plans) if settings["canary_tasks"] else [],
+        "restarting": [name for name in rollout["workers"] if plans[name]["restarted"]],
         "managers": {each["item"]: {key: each.get(key) for key in ("acts", "pending")} for each in results},
         "uses_ledger": cluster is not None and (options["empty_nodes"] or emptying.has_our_drains(cluster)),
     }
@@ -108,38 +113,16 @@ def _readable_cluster(ledger: ClusterLedger, options: Options) -> ClusterState |
     return cluster
 
 
-def _plan_emptied_worker(play: Play, name: str, change: NodeChange, *, rm_knows_gpus: bool) -> tuple[Result, str]:
-    """Plan a drained worker anew, now with its start. Give the plan, and the packed change that names this node."""
+def _canaries(changing: list[str], plans: Plans) -> list[str]:
+    return [name for name in changing if name == changing[0] or plans[name]["is_unproven_canary"]]
+
+
+def _plan_again(play: Play, name: str, change: NodeChange, *, rm_knows_gpus: bool) -> tuple[Result, str]:
+    """Plan a worker anew with what the ledger adds. Give the plan, and the packed change that names this node."""
     work = partial(configure_worker, dry_run=True)
     plan = play.result_on(name, _WORKER_TASK, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
     report = reports_in({name: plan}).get(name)
     return plan, pack(replace(change, node=report.identity if report else None))
-
-
-def _plan_managers(play: Play, names: list[str], workers: Plans) -> dict[str, Result]:
-    work = partial(configure_resourcemanager, dry_run=True)
-    largest_node, types = fleet_needs(workers)
-    return {
-        name: play.result_on(name, _MANAGER_TASK, work, largest_node=largest_node, workers_types=types)
-        for name in names
-    }
-
-
-def _configure_resourcemanagers(play: Play, rollout: Result, results: list[Result]) -> None:
-    """Configure each in turn, and stop at the first failure. `results` gets the result of each."""
-    work = partial(configure_resourcemanager, dry_run=play.is_check_mode)
-    sizes = {"largest_node": rollout["largest_node"], "workers_types": rollout["resource_types"]}
-    for name in rollout["resourcemanagers"]:
-        results.append(result := play.result_on(name, _MANAGER_TASK, work, **sizes))
-        show(grouped([(name, text) for text in messages(result)], WARNING))
-        if result.get("failed"):
-            raise HostError(name, result["msg"])
-    # A worker's restart would take safe mode's loan for the operator's override.
-    for name in (result["item"] for result in results if result["under_safe_mode"] and not play.is_check_mode):
-        wait = partial(run_verb, play=play, name=name, found=Findings(), dry_run=False)
-        waited = play.run_on(name, SAFE_MODE_TASK, wait, safe_mode="wait", safe_mode_threshold={"nodes": 0})
-        if waited.get("failed"):
-            raise HostError(name, waited["msg"])
 
 
 def _empty_workers(play: Play, options: Options) -> Result:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...module_utils._shell import Section
+from .executor_cfg import ExecutorCfg
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,28 @@ class ProgramRun:
 
 
 @dataclass(frozen=True)
+class LaunchEvidence:
+    """Whether container-executor can act as a job's user."""
+
+    # Its listing of a directory as that user, and its answer to a request of its GPU module.
+    as_job_user: Section | None = None
+    gpu_module: Section | None = None
+    # None if that user was not looked up.
+    job_user_exists: bool | None = None
+    job_uid: int | None = None
+    # For each of the NodeManager's directories that the user cannot reach, the one that is in the way.
+    closed: Mapping[str, str] = field(default_factory=dict)
+    no_new_privileges: bool = False
+
+
+@dataclass(frozen=True)
+class NoexecDirectory:
+    path: str
+    # Whether it is surely the one that the daemon's next start would use.
+    is_certain: bool
+
+
+@dataclass(frozen=True)
 class Evidence:
     """Anything absent was not looked at, which is everything when files are checked without a host."""
 
@@ -40,6 +64,14 @@ class Evidence:
     mounts: str | None = None
     discovery: ProgramRun | None = None
     checksetup: ProgramRun | None = None
+    executor_cfg: ExecutorCfg | None = None
+    # That file's place with every symbolic link resolved, also if it is missing.
+    executor_cfg_path: str = "/"
+    launch: LaunchEvidence = field(default_factory=LaunchEvidence)
+    # Whether a GPU is in MIG mode; None if the GPUs were not read.
+    has_mig: bool | None = None
+    # Java's temporary directory, if no library can be loaded from it.
+    noexec_tmpdir: NoexecDirectory | None = None
     # The uid of a user other than root who can replace the discovery program; `nobody` if it is open to many.
     discovery_replacer: str = ""
     # Whether something that runs at boot seems to make YARN's cgroup; None if that was not looked for.
@@ -51,3 +83,13 @@ class Evidence:
 
     def path(self, path: str) -> PathInfo:
         return self.paths.get(path, PathInfo(exists=None))
+
+    def real_path(self, path: str) -> str:
+        return self.path(path).real_path or posixpath.normpath(path)
+
+
+def mount_options(mounts: str | None, path: str) -> list[str]:
+    """Give the options of the file system that holds this path. Of two on one mount point, the later is on top."""
+    rows = [line.split() for line in (mounts or "").splitlines()]
+    above = [row for row in rows if len(row) == 6 and f"{path}/".startswith(f"{row[1].rstrip('/')}/")]
+    return max(reversed(above), key=lambda row: len(row[1]))[3].split(",") if above else []

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import posixpath
+from contextlib import suppress
 
 from ...module_utils._shell import excerpt
-from . import keys
+from . import java, keys
 from .configuration import Configuration
 from .evidence import Evidence
+from .executor_cfg import ExecutorCfg
+from .files import ConfigUnknown
 from .problem import Problem, quoted, unseen
 
+MOUNT_FEATURE = "feature.mount-cgroup.enabled"
+_MOST_DIRECTORIES = 128
 _MOUNT_FIX = (
     "Mount a cgroup v1 devices controller before the NodeManager starts: mount -t cgroup -o devices none DIR/devices, "
     f"with {keys.CGROUP_MOUNT_PATH} set to DIR. No Hadoop version isolates GPUs with cgroup v2."
@@ -23,6 +28,25 @@ def is_linux(config: Configuration) -> bool:
 def program_path(config: Configuration, yarn_home: str | None, cwd: str | None) -> str | None:
     path = config.get(keys.EXECUTOR_PATH) or (yarn_home and f"{yarn_home}/bin/container-executor")
     return path if not path or path.startswith("/") else posixpath.join(cwd or "/", path)
+
+
+def job_user(config: Configuration) -> str | None:
+    """Name the user as whom the Linux executor runs every job. None means that each runs as its submitter."""
+    is_secured = config.trimmed("hadoop.security.authentication").lower() == "kerberos"
+    return None if is_secured or not config.boolean(keys.LIMIT_USERS, True) else config.get(keys.LOCAL_USER)
+
+
+def job_directories(config: Configuration) -> list[str]:
+    """List the directories below which a job's user works, the local ones first. One that is unknown is left out."""
+    paths = []
+    for name in (keys.NM_LOCAL_DIRS, keys.NM_LOG_DIRS):
+        with suppress(ConfigUnknown):
+            paths += [path.removeprefix("file://") for path in java.trimmed_strings(config.get(name))]
+    return [path for path in paths if path.startswith("/") and "${" not in path][:_MOST_DIRECTORIES]
+
+
+def may_mount_cgroups(cfg: ExecutorCfg) -> bool:
+    return (cfg.get("", MOUNT_FEATURE) or "").lower() in ("true", "1")
 
 
 def program_problem(config: Configuration, program: str | None, evidence: Evidence) -> Problem | None:
@@ -96,6 +120,14 @@ def cgroup_problem(config: Configuration, evidence: Evidence) -> Problem | None:
         return unseen(f"the host's cgroups were not seen: {evidence.obstacle}", "Run with become.")
 
     controller = devices_controller(config, evidence)
+    must_mount = mounts_itself and posixpath.normpath(controller or "") not in mounted_controllers(evidence.mounts)
+    if must_mount and evidence.executor_cfg and not may_mount_cgroups(evidence.executor_cfg):
+        return Problem(
+            "cgroup-mount-disabled",
+            f"{keys.CGROUP_MOUNT} is true, but container-executor may not mount {quoted(controller or '')}",
+            f"Set it to false, and mount the controller at boot; or set {MOUNT_FEATURE}=true in its cfg file.",
+            config.place(keys.CGROUP_MOUNT),
+        )
     if controller is None or evidence.path(controller).exists is False:
         where = f"under {quoted(mount_path)}" if mount_path else "mounted"
         return Problem("cgroup-devices-missing", f"there is no cgroup v1 devices controller {where}", _MOUNT_FIX, place)
@@ -108,7 +140,7 @@ def cgroup_problem(config: Configuration, evidence: Evidence) -> Problem | None:
         return unseen(f"whether the NodeManager can write {quoted(path)} is unknown", "Set gpufleet_yarn_user.")
     if usable:
         return None
-    if mounts_itself and posixpath.normpath(controller) != mounted_controller(evidence.mounts):
+    if must_mount:
         return unseen(f"container-executor is to mount {quoted(controller)}, which is not tried", _MOUNT_FIX, place)
     state = "is not writable by" if info.exists else "does not exist, and cannot be created by"
     return Problem(

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .executor_cfg import BLANKS, SECTION
+from .executor_cfg import BLANKS, heading_of, parts_of
 
 _MARKS = re.compile("^([ \t\r\f\v]*)\ufeff[\ufeff \t\r\f\v]*")
-# Up to the value, the value, and what follows it. A second = ends a value, so what comes after that is dropped too.
-_ENTRY = re.compile(r"([^=]*=[ \t]*)((?:[^#]*[^# \t])?)(.*)", re.DOTALL)
+# Up to the value, the value, and what follows it. A later = ends a value, so what comes after that is dropped too.
+_ENTRY = re.compile(r"(=*[^=]+=+[ \t]*)((?:[^#]*[^# \t])?)(.*)", re.DOTALL)
 
 
 def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | None]) -> bytes:
@@ -23,8 +23,8 @@ def edit_executor_cfg(content: bytes, wanted: Mapping[tuple[str, str], str | Non
     lines = text.removesuffix("\n").split("\n") if text else []
     lines = [repaired for line in lines for repaired in _repaired(line)]
     # Removals first, so that where a new key goes does not depend on the order of `wanted`.
-    for (section, key), value in sorted(wanted.items(), key=lambda item: item[1] is not None):
-        if value is None:
+    for (section, key), value in sorted(wanted.items(), key=lambda item: bool(item[1])):
+        if not value:
             unwanted = set(_find(lines, section, key))
             lines = [line for number, line in enumerate(lines) if number not in unwanted]
         else:
@@ -43,12 +43,12 @@ def _check(section: str, key: str, value: str | None) -> None:
 def _repaired(whole: str) -> list[str]:
     whole = _MARKS.sub(r"\1", whole).rstrip("\r")
     line, mark, comment = whole.partition("#")
-    if not line or "=" in line or SECTION.fullmatch(whole):
+    if not line or parts_of(whole) or heading_of(whole):
         return [whole]
     line = line.strip(BLANKS)
     if not line:
         return [mark + comment]
-    if SECTION.fullmatch(line):
+    if heading_of(line):
         return [mark + comment, line] if mark else [line]
     return [f"#{whole}"]
 
@@ -57,21 +57,16 @@ def _sections(lines: list[str]) -> list[str]:
     """Give the section that each line belongs to."""
     sections, section = [], ""
     for line in lines:
-        if heading := SECTION.fullmatch(line):
-            section = heading[1]
+        section = heading_of(line) or section
         sections.append(section)
     return sections
 
 
-def _entry(line: str) -> list[str]:
-    """Give the key and the value; nothing for any other line."""
-    parts = line.partition("#")[0].split("=")
-    return [] if len(parts) < 2 or SECTION.fullmatch(line) else [part.strip(BLANKS) for part in parts[:2]]
-
-
 def _find(lines: list[str], section: str, key: str) -> list[int]:
     return [
-        number for number, each in enumerate(_sections(lines)) if each == section and _entry(lines[number])[:1] == [key]
+        number
+        for number, each in enumerate(_sections(lines))
+        if each == section and parts_of(lines[number])[:1] == [key]
     ]
 
 
@@ -80,16 +75,15 @@ def _set(lines: list[str], section: str, key: str, value: str) -> None:
     if not found:
         _add(lines, section, f"{key}={value}")
         return
-    # `key=` defines nothing, so the first line with a value wins; and no value may be left behind an empty one.
-    defining = [number for number in found if _entry(lines[number])[1]]
-    for number in (defining or found)[:1] if value else defining:
+    # `key=` defines nothing, so the first line with a value wins.
+    number = next((number for number in found if parts_of(lines[number])[1:]), found[0])
+    if parts_of(lines[number])[1:] != [value]:
         parts = _ENTRY.fullmatch(lines[number])
-        if parts and _entry(lines[number])[1] != value:
-            lines[number] = parts[1] + value + parts[3]
+        lines[number] = parts[1] + value + parts[3] if parts else f"{key}={value}"
 
 
 def _add(lines: list[str], section: str, entry: str) -> None:
-    headings = [number for number, line in enumerate(lines) if SECTION.fullmatch(line)]
+    headings = [number for number, line in enumerate(lines) if heading_of(line)]
     if section:
         own = [number for number, each in enumerate(_sections(lines)) if each == section]
     else:
@@ -98,7 +92,7 @@ def _add(lines: list[str], section: str, entry: str) -> None:
         lines += [*([""] if lines and lines[-1] else []), f"[{section}]", f"  {entry}"]
         return
     # Blank lines and comments before the next heading belong to that heading.
-    entries = [number for number in own if _entry(lines[number])]
+    entries = [number for number in own if parts_of(lines[number])]
     if entries:
         last = lines[entries[-1]]
         lines.insert(entries[-1] + 1, last[: len(last) - len(last.lstrip(" \t"))] + entry)

@@ -27,12 +27,16 @@ LINUX_EXECUTOR = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecut
 _LCE = "yarn.nodemanager.linux-container-executor"
 EXECUTOR_PATH = f"{_LCE}.path"
 EXECUTOR_GROUP = f"{_LCE}.group"
+LOCAL_USER = f"{_LCE}.nonsecure-mode.local-user"
+LIMIT_USERS = f"{_LCE}.nonsecure-mode.limit-users"
 CGROUP_HIERARCHY = f"{_LCE}.cgroups.hierarchy"
 CGROUP_MOUNT = f"{_LCE}.cgroups.mount"
 CGROUP_MOUNT_PATH = f"{_LCE}.cgroups.mount-path"
 
 NM_HOSTNAME = "yarn.nodemanager.hostname"
 NM_ADDRESS = "yarn.nodemanager.address"
+NM_LOCAL_DIRS = "yarn.nodemanager.local-dirs"
+NM_LOG_DIRS = "yarn.nodemanager.log-dirs"
 NM_MEMORY = "yarn.nodemanager.resource.memory-mb"
 NM_VCORES = "yarn.nodemanager.resource.cpu-vcores"
 NM_DETECTS_HARDWARE = "yarn.nodemanager.resource.detect-hardware-capabilities"
@@ -53,6 +57,8 @@ NM_SETTINGS = (
     TYPES,
     EXECUTOR_CLASS,
     EXECUTOR_PATH,
+    LOCAL_USER,
+    LIMIT_USERS,
     CGROUP_HIERARCHY,
     CGROUP_MOUNT_PATH,
     NM_RECOVERY,
@@ -96,6 +102,10 @@ DEFAULTS = {
     DISCOVERY_MAX_ERRORS: "10",
     DOCKER_PLUGIN: "nvidia-docker-v1",
     EXECUTOR_CLASS: DEFAULT_EXECUTOR,
+    LOCAL_USER: "nobody",
+    LIMIT_USERS: "true",
+    NM_LOCAL_DIRS: "${hadoop.tmp.dir}/nm-local-dir",
+    NM_LOG_DIRS: "${yarn.log.dir}/userlogs",
     CGROUP_HIERARCHY: "/hadoop-yarn",
     CGROUP_MOUNT: "false",
     NM_RECOVERY: "false",

@@ -12,6 +12,7 @@ from .configuration import Configuration
 from .daemon_files import DaemonFiles
 from .device_list import Device, read_device_list
 from .evidence import Evidence
+from .executor_launch import launch_problems
 from .files import ConfigError
 from .problem import Problem, doubt, problem_of, quoted
 from .startup import Startup
@@ -73,7 +74,7 @@ def _start(files: DaemonFiles, config: Configuration, release: Release, evidence
         *type_problems,
         *_plugin_problems(config),
         *gpu_problems,
-        *_executor_problems(files, config, evidence),
+        *_executor_problems(files, config, evidence, devices),
         *files.problems,
         *static_problems,
         *services.service_problems(config, evidence),
@@ -128,7 +129,9 @@ def _gpu_plugin(
     return devices, problems
 
 
-def _executor_problems(files: DaemonFiles, config: Configuration, evidence: Evidence) -> list[Problem]:
+def _executor_problems(
+    files: DaemonFiles, config: Configuration, evidence: Evidence, devices: list[Device] | None
+) -> list[Problem]:
     classes = (keys.LINUX_EXECUTOR, keys.DEFAULT_EXECUTOR)
     found: list[Problem | None] = [*class_problem(config, keys.EXECUTOR_CLASS, classes, "executor-class-unknown")]
     if executor.is_linux(config):
@@ -136,4 +139,5 @@ def _executor_problems(files: DaemonFiles, config: Configuration, evidence: Evid
         found.append(executor.program_problem(config, program, evidence))
         if uses_gpu_plugin(config):
             found.append(executor.cgroup_problem(config, evidence))
+        found += launch_problems(config, program, evidence, devices, uses_gpus=uses_gpu_plugin(config))
     return [problem for problem in found if problem]

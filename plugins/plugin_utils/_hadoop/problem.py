@@ -18,6 +18,8 @@ class Problem:
     fatal: bool = True
     # A doubt that only a look at the host could settle.
     needs_host: bool = False
+    # The daemon starts, and its containers then fail or are not isolated.
+    stops_jobs: bool = False
 
 
 # With these two, the start can be neither promised nor ruled out.

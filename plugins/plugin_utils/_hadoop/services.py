@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from . import java, keys
 from .configuration import Configuration
 from .evidence import Evidence
-from .problem import Problem, quoted
+from .problem import Problem, doubt, quoted
 
 _MAX_HEALTH_SCRIPTS = 4
 
@@ -33,6 +33,7 @@ def service_problems(config: Configuration, evidence: Evidence) -> Iterator[Prob
         message = f"the NodeManager's user cannot write {quoted(existing)}, to keep its recovery state there"
         fix = f"Create the directory of {keys.NM_RECOVERY_DIR}, and give it to that user."
         yield Problem("recovery-dir-unwritable", message, fix, config.place(keys.NM_RECOVERY_DIR))
+    yield from _tmpdir_problems(config, evidence)
     if len(health_script_names(config)) > _MAX_HEALTH_SCRIPTS:
         message = f"{keys.HEALTH_SCRIPTS} names more than {_MAX_HEALTH_SCRIPTS} scripts"
         yield Problem("setting-invalid", message, "Name one: only the first runs.", config.place(keys.HEALTH_SCRIPTS))
@@ -48,6 +49,19 @@ def service_problems(config: Configuration, evidence: Evidence) -> Iterator[Prob
             f"Set {keys.NM_ADDRESS} to ${{{keys.NM_HOSTNAME}}}:45454, or another free port.",
             config.place(keys.NM_ADDRESS) or config.place(keys.NM_RECOVERY),
         )
+
+
+def _tmpdir_problems(config: Configuration, evidence: Evidence) -> Iterator[Problem]:
+    tmpdir = evidence.noexec_tmpdir
+    if tmpdir and config.boolean(keys.NM_RECOVERY, False):
+        message = (
+            f"recovery loads LevelDB's library from Java's temporary directory, and {quoted(tmpdir.path)} is on a "
+            "noexec mount"
+        )
+        fix = (
+            "Add -Djava.io.tmpdir=DIRECTORY to YARN_NODEMANAGER_OPTS in yarn-env.sh, with a directory on another mount."
+        )
+        yield Problem("tmpdir-noexec", message, fix) if tmpdir.is_certain else doubt(message, fix)
 
 
 def _way_to_recovery_dir(config: Configuration) -> list[str]:

@@ -24,6 +24,10 @@ class Startup:
         return next((problem for problem in self.problems if problem.fatal), next(doubts, None))
 
     @property
+    def launch_problem(self) -> Problem | None:
+        return next((problem for problem in self.problems if problem.stops_jobs), None)
+
+    @property
     def will_start(self) -> bool | None:
         return True if self.cause is None else (False if self.cause.fatal else None)
 

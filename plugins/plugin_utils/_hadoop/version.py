@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from ...module_utils._options import OptionError
+from .files import ConfigError
 
 _NUMBERS = re.compile(r"(\d{1,3})\.(\d{1,3})")
 _JAR = re.compile(r"hadoop-yarn-(?:api|server-nodemanager|server-resourcemanager)-(\d{1,3}\.\d{1,3}\.\d{1,3})")
@@ -18,6 +19,11 @@ class Release:
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}"
+
+    @property
+    def can_be_changed(self) -> bool:
+        """Whether it has what our changes need: nodes' totals in its REST API, named health scripts, and a hold."""
+        return self >= SUPPORTED[0]
 
     @property
     def inverts_name_check(self) -> bool:
@@ -51,3 +57,19 @@ def checked_release(version: str | None) -> Release | None:
 def version_in(jar_names: str) -> str | None:
     match = _JAR.search(jar_names)
     return match[1] if match else None
+
+
+def version_obstacle(*versions: str | None) -> str | None:
+    """Say why nothing may be changed on a cluster that has these versions, if one of them is too old."""
+    old = [release for version in versions if (release := release_of(version)) and not release.can_be_changed]
+    if not old:
+        return None
+    return (
+        f"Hadoop {old[0]} does not report its nodes' GPUs, run our health script or hold applications, so no change "
+        "could be proved"
+    )
+
+
+def check_versions(*versions: str | None) -> None:
+    if obstacle := version_obstacle(*versions):
+        raise ConfigError(obstacle, f"Upgrade to Hadoop {SUPPORTED[0]} or later. The audit works meanwhile.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .._records.ledger import Entry
 from .._records.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
-from .._records.node import HEAL, Mark
+from .._records.node import HEAL, Mark, heals_claim
 from .sweep import RESET_FLAGS, STUCK, Policy, Sweep, SweptGpu, Symptom
 
 MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)
@@ -25,11 +25,10 @@ def subjects(entry: Entry, sweep: Sweep) -> list[SweptGpu]:
 
 def mark_on(entry: Entry, subject: str) -> Mark | None:
     """Give the mark that keeps a GPU or the host out of service; heal's own, where there are several."""
-    if subject != HOST:
-        return entry.marks.fences.get(subject)
     drain = entry.drain.mark if entry.drain and not entry.drain.returning else None
-    marks = [mark for mark in (entry.marks.withdrawal, entry.marks.unhealthy, drain) if mark]
-    return next((mark for mark in marks if mark.owner == HEAL), next(iter(marks), None))
+    of_host = (entry.marks.withdrawal, entry.marks.unhealthy, drain)
+    marks = [mark for mark in (of_host if subject == HOST else [entry.marks.fences.get(subject)]) if mark]
+    return next(filter(None, map(heals_claim, marks)), next(iter(marks), None))
 
 
 def has_lasted(streak: Streak | None, sweeps: int, seconds: int, now: int) -> bool:

@@ -17,9 +17,11 @@ from ...module_utils._options import END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._audit.rules.subjects import Node
+from .._gate.gate import gate_of
 from .._hadoop import executor, services
 from .._hadoop.files import Absence
 from .._hadoop.nodemanager_start import uses_gpu_plugin
+from .._hadoop.version import version_obstacle
 from .._ledger.node_report import node_report
 from .._observe.channel import Channel
 from .._observe.daemon import manages_files
@@ -27,6 +29,7 @@ from .._observe.holders import parse_holdings
 from .._observe.node_state import NodeState, node_state_of
 from .._observe.nodemanager import Worker, observe_worker
 from .._observe.resourcemanager import await_cluster
+from .._records.remembered import Remembered
 from .._settings.host_files import Places
 from .._settings.settings import HEALTH_SCRIPT_NAME
 from .._transaction.transaction import await_transactions
@@ -49,25 +52,25 @@ SWEEP_SPEC: Spec = {
 _BOOT_SECONDS = 600
 
 
-def sweep_node(host: Channel, options: Options) -> Sweep:
+def sweep_node(host: Channel, options: Options, remembered: Remembered | None = None) -> Sweep:
     policy_from(options)
     worker = observe_worker(host, options, with_gpus=True)
-    sweep = sweep_of(worker, options)
+    sweep = sweep_of(worker, options, remembered)
     if sweep.report.unsettled:
         # That restart may still be at work, and a daemon in the middle of one tells nothing.
         await_transactions(host, options, options["probe_timeout"])
         worker = observe_worker(host, options, with_gpus=True)
-        sweep = sweep_of(worker, options)
+        sweep = sweep_of(worker, options, remembered)
     if sweep.symptoms and sweep.policy.on_host_fault == "drain":
         # A drain erases the operator's overrides, which only the ResourceManager knows.
         with suppress(ClusterUnavailable):
-            node = node_state_of(worker, options, await_cluster(host, options, worker.daemon))
+            node = node_state_of(worker, options, await_cluster(host, options, worker.daemon), remembered)
             return replace(sweep, report=node_report(node, node.record))
     return sweep
 
 
-def sweep_of(worker: Worker, options: Options) -> Sweep:
-    return _Sweeper(node_state_of(worker, options, "it is not asked in a sweep"), options).sweep()
+def sweep_of(worker: Worker, options: Options, remembered: Remembered | None = None) -> Sweep:
+    return _Sweeper(node_state_of(worker, options, "it is not asked in a sweep", remembered), options).sweep()
 
 
 class _Sweeper:
@@ -112,6 +115,9 @@ class _Sweeper:
             ),
             drift=drift,
             drift_restarts=drift_restarts,
+            lacks_unhealthy_file=self.node.marks.unhealthy is not None
+            and worker.daemon.user.read_file(self.places.unhealthy) is Absence.MISSING,
+            gate=gate_of(self.node, options),
             **self._obstacles(),
         )
 
@@ -156,6 +162,8 @@ class _Sweeper:
             yield Symptom(STUCK, "nvidia-smi is stuck", comes_and_goes=True, pids=smi.stuck_pids)
 
     def _remarks(self) -> Iterator[str]:
+        if problem := self.worker.startup.launch_problem:
+            yield f"it does not run jobs as it should: {problem.message}"
         yield from (signal.message for signal in self.health.signals if signal.verdict in (DEGRADED, UNKNOWN, FAILED))
         for judged in self.health.gpus:
             is_anonymous = judged.gpu.uuid is None and not self.health.signals
@@ -216,6 +224,7 @@ class _Sweeper:
         def first(obstacles: Mapping[str, object]) -> str | None:
             return next((excerpt(text, 300) for text, is_present in obstacles.items() if is_present), None)
 
+        too_old, launch = version_obstacle(daemon.version), start.launch_problem
         has_script = services.health_script_names(node.in_force)[:1] == [HEALTH_SCRIPT_NAME]
         return {
             "list_obstacle": first(
@@ -223,6 +232,7 @@ class _Sweeper:
                     f"{daemon.managed_by or 'another tool'} owns Hadoop's files": not manages_files(
                         daemon, self.options
                     ),
+                    too_old or "": too_old,
                     "the GPU plugin is off; run configure": not all(map(uses_gpu_plugin, configs)),
                     f"the running NodeManager {running and running.trouble}": running and running.trouble,
                     f"the NodeManager would not start: {other and other.message}": other,
@@ -231,6 +241,7 @@ class _Sweeper:
             "restart_obstacle": first(
                 {
                     "there is no systemd unit, and no gpufleet_nm_stop_command and _start_command": not has_commands,
+                    f"its executor would fail: {launch and launch.message}": launch,
                     f"a restart would kill its containers: {' and '.join(lethal)}": lethal
                     and node.is_busy
                     and not self.options["allow_killing_containers"],
@@ -243,5 +254,6 @@ class _Sweeper:
                     )
                 }
             ),
-            "mark_obstacle": first({"its NodeManager does not call our health script; run configure": not has_script}),
+            "mark_obstacle": too_old
+            or first({"its NodeManager does not call our health script; run configure": not has_script}),
         }

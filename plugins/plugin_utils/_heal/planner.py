@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
+from ...module_utils._shell import excerpt
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, marks_after
 from .._ledger.draft import LedgerDraft
@@ -122,7 +123,9 @@ def resume(draft: LedgerDraft) -> None:
                 for subject, fault in entry.memory.faults.items()
             }
             draft.put(host, replace(entry, memory=replace(entry.memory, faults=faults)))
-        draft.set_switch(replace(draft.switch, counts_from=draft.now))
+        # The time of the last fault, and not of this run, whose clock may be ahead.
+        times = [fault.since for entry in draft.entries.values() for fault in entry.memory.faults.values()]
+        draft.set_switch(replace(draft.switch, counts_from=max([draft.switch.counts_from, *times])))
     draft.set_switch(replace(draft.switch, paused=None, tripped=None))
 
 
@@ -216,6 +219,10 @@ class _Approval:
             return (
                 "a container holds GPUs that would be on and off the list" if is_blocked else "the node has a new fault"
             )
+        gate = sweep.gate.without(entry.memory.waivers, sweep.boot)
+        returns = is_return or proposal.change.lift_drain
+        if returns and (reasons := gate.against_change(change, entry.marks, returns_node=change.lift_drain)):
+            return f"it does not pass the gate: {excerpt('; '.join(reasons), 300)}"
         if is_blocked and entry.marks.waiting and proposal.kind == "repair" and not self.draft.registered(host):
             return f"it still waits: {entry.marks.waiting}"
         if proposal.rank == Rank.HOST_RETURN and name in self.unfenced and not state.is_excluded:

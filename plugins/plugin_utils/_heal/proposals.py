@@ -12,7 +12,7 @@ from ...module_utils._shell import excerpt
 from .._ledger.changes import NodeChange
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Fault, Streak
-from .._records.node import HEAL, Mark, timestamp
+from .._records.node import HEAL, Mark, heals_claim, timestamp
 from .faults import has_lasted, is_cured, mark_on, subjects
 from .sweep import Policy, Sweep, SweptGpu
 
@@ -97,15 +97,17 @@ def _return(entry: Entry, subject: SweptGpu, fault: Fault, sweep: Sweep, now: in
         obstacle = NEEDS.get(fault.cure, _progress(fault.clean, policy))
     text = f"return {subject.label}" + ("" if obstacle else ": it is well again")
     if subject.uuid != HOST:
+        is_covered = marks.fences[subject.uuid].covers is not None
+        text += ", but an operator's fence keeps it out" if is_covered and not obstacle else ""
         obstacle = obstacle or (
             "the host has a fault" if HOST in entry.memory.faults and not marks.withdrawal else None
         )
-        restarts = sweep.is_running and not (marks.withdrawal or subject.is_offered)
+        restarts = sweep.is_running and not (marks.withdrawal or subject.is_offered or is_covered)
         change = NodeChange(HEAL, lift=(subject.uuid,), rewrite_gpu_list=True)
         return Proposal(Rank.GPU_RETURN, "return", subject.uuid, text, change, restarts, obstacle)
     withdrawal, unhealthy, drain = (
-        bool(mark and mark.owner == HEAL)
-        for mark in (marks.withdrawal, marks.unhealthy, entry.drain and entry.drain.mark)
+        heals_claim(mark) is not None
+        for mark in (marks.withdrawal, marks.unhealthy, entry.drain.mark if entry.drain else None)
     )
     change = NodeChange(
         HEAL, lift_withdrawal=withdrawal, lift_unhealthy=unhealthy, lift_drain=drain, rewrite_gpu_list=withdrawal
@@ -152,7 +154,15 @@ def _repairs(entry: Entry, sweep: Sweep, node: ClusterNode | None) -> Iterator[P
         yield repair(f"put the list right: {sweep.drift}", rewrite_gpu_list, sweep.drift_restarts)
     elif sweep.cannot_start and entry.marks.bars_any:
         yield repair("start the NodeManager with the GPUs that work", rewrite_gpu_list, True)
+    elif sweep.report.is_record_lost:
+        yield repair("rebuild its lost record from the ledger", rewrite_gpu_list, False)
+    is_running = node is not None and node.state is YarnState.RUNNING
+    own, present = heals_claim(entry.marks.unhealthy), entry.marks.unhealthy
+    operators = present if present and present.owner != HEAL and sweep.lacks_unhealthy_file else None
+    if is_running and (mark := own if own and sweep.symptoms else operators):
+        text, change = "mark it unhealthy again: its mark is not in force", NodeChange(HEAL, mark_unhealthy=mark)
+        yield Proposal(Rank.REPAIR, "repair", HOST, text, change, obstacle=sweep.mark_obstacle)
     if drain and drain.mark.owner == HEAL and drain.returning:
         yield repair("finish the return from a drain", NodeChange(HEAL, lift_drain=True), True)
-    elif drain and drain.mark.owner == HEAL and node and node.state is YarnState.RUNNING:
+    elif drain and drain.mark.owner == HEAL and is_running:
         yield repair("drain it again: its exclusion is not in force", NodeChange(HEAL, drain=drain.mark), False)

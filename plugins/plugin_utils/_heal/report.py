@@ -45,8 +45,8 @@ def cluster_figures(draft: LedgerDraft, budget: Share) -> Report:
     switch = draft.switch
     return {
         "generated_at": timestamp(draft.now),
-        "paused": switch.paused and asdict(switch.paused),
-        "breaker": switch.tripped and asdict(switch.tripped),
+        "paused": switch.paused and switch.paused.facts(),
+        "breaker": switch.tripped and switch.tripped.facts(),
         "budget": draft.budget(budget),
         "working_gpus_out": draft.working_gpus_out(),
         "gpus": sum(draft.sizes()),

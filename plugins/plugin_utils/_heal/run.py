@@ -58,9 +58,9 @@ def claim(play: Play, options: Options) -> Result:
     guards, ledger = _guards(options), ClusterLedger(play)
     sweeps, unswept = _sweeps(play)
     run = ledger.begin_run(options)
-    for name in ledger.outdated(run, {name: sweep.report for name, sweep in sweeps.items()}):
+    for name, remembered in ledger.outdated(run, {name: sweep.report for name, sweep in sweeps.items()}).items():
         try:
-            sweeps[name] = play.run_on(name, HostTask(SWEEP_SPEC), sweep_node)
+            sweeps[name] = play.run_on(name, HostTask(SWEEP_SPEC), partial(sweep_node, remembered=remembered))
         except HostError as error:
             del sweeps[name]
             unswept[name] = excerpt(error.reason, 300)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...module_utils._gpu.model import FAILED, Signal
 from ...module_utils._gpu.signal_table import REBOOT, REPLACE, RESET
+from .._gate.gate import Gate
 from .._ledger.changes import NodeReport
 from .._records.memory import Cure
 
@@ -85,11 +86,15 @@ class Sweep:
     restart_obstacle: str | None = None
     fence_obstacle: str | None = None
     mark_obstacle: str | None = None
+    # Its record has an unhealthy mark, and the health script has nothing to report.
+    lacks_unhealthy_file: bool = False
+    gate: Gate = field(default_factory=Gate)
 
     @cached_property
     def is_quiet(self) -> bool:
         all_well = all(gpu.is_offered and not gpu.symptoms for gpu in self.gpus)
-        return all_well and not (self.symptoms or self.drift or self.cannot_start or self.report.unsettled)
+        is_unfinished = self.report.unsettled or self.report.is_record_lost or self.lacks_unhealthy_file
+        return all_well and not (self.symptoms or self.drift or self.cannot_start or is_unfinished)
 
 
 def symptom_of(signal: Signal, *, just_booted: bool) -> Symptom:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from .._records.node import NO_MARKS, OPERATOR, Mark, Marks
+from .._records.node import NO_MARKS, OPERATOR, Mark, Marks, mark_after
+from .._records.remembered import Remembered
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class NodeReport:
     # What its files would register.
     size: dict[str, int] = field(default_factory=dict)
     identity: NodeIdentity | None = None
+    # Its marks come from the ledger, and the record on the host has yet to get them.
+    is_record_lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,9 @@ class NodeChange:
     # After a drain: start the daemon, and put these back.
     start: bool = False
     overrides: dict[str, int] = field(default_factory=dict)
+    # It returns what the gate would keep out.
+    is_forced: bool = False
+    remembered: Remembered | None = field(default=None, compare=False)
     # By the controller's clock. Later, another run may have freed the claim.
     not_after: int | None = None
     # The node that it was planned for. Any other refuses it.
@@ -79,17 +85,10 @@ class NodeChange:
 
 
 def marks_after(old: Marks, change: NodeChange, dead: Collection[str]) -> Marks:
-    """Give the marks that a node has after a change.
-
-    An operator takes over the marks of others. Nobody else changes a mark that is not theirs.
-    """
+    """Give the marks that a node has after a change."""
 
     def settled(present: Mark | None, wanted: Mark | None, lifted: bool) -> Mark | None:
-        if present is None:
-            return wanted
-        if lifted and change.owner in (OPERATOR, present.owner):
-            return None
-        return wanted if wanted and wanted.owner == OPERATOR != present.owner else present
+        return mark_after(present, wanted, change.owner if lifted else None)
 
     gone = {*change.lift, *change.forget}
     fences = {

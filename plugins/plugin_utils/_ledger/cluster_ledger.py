@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 
 from ...module_utils._options import ACCESS, DAEMON, HOST, MANAGE_CONFIG, RESOURCEMANAGER, RESTART, RM_URL, VERSION
+from .._ansible.display import show
 from .._ansible.host_task import HostTask
 from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._observe.channel import Channel
+from .._observe.resourcemanager import FAILOVER_SECONDS
+from .._output.lines import WARNING, grouped
 from .._output.results import HostError, Refusal, Result
-from .._records.ledger import Entry
+from .._records.ledger import NAME, Entry
+from .._records.remembered import Remembered
 from .changes import NodeReport
 from .cluster_state import ClusterState, ResourceManagerView
 from .draft import LedgerDraft, Run
@@ -26,6 +31,7 @@ LEDGER_SPEC = HOST | DAEMON | ACCESS | RESOURCEMANAGER | RM_URL | VERSION | REST
 LEDGER_TASK = HostTask(LEDGER_SPEC)
 # Nodes with an expired claim are visited one after the other, and later runs take the rest.
 _MOST_VISITS = 5
+_MOST_CLOCK_DIFFERENCE = 600
 
 
 class ClusterLedger:
@@ -37,14 +43,19 @@ class ClusterLedger:
         self.diff: list[Result] = []
 
     @cached_property
+    def as_read(self) -> ClusterState:
+        """The cluster as it was first read, without the lock, even if no ResourceManager is active."""
+        return self._read_each(self._play.resourcemanagers, {})
+
+    @property
     def unlocked(self) -> ClusterState:
-        """The cluster as it was first read, without the lock."""
-        cluster = self._read_each(self._play.resourcemanagers, {})
-        cluster.check()
-        return cluster
+        """The same, if a run can rely on it."""
+        self.as_read.check()
+        return self.as_read
 
     def begin_run(self, options: Options) -> Run:
         cluster = self.unlocked
+        show(grouped(_oddities(cluster), WARNING))
         return Run(
             id=uuid.uuid4().hex,
             by=who(self._play.variables),
@@ -55,17 +66,26 @@ class ClusterLedger:
             down=dict(cluster.down),
         )
 
-    def outdated(self, run: Run, reports: Mapping[str, NodeReport]) -> list[str]:
-        """Name the nodes to observe again, because another run may have changed them since these reports.
+    def outdated(self, run: Run, reports: Mapping[str, NodeReport], *, waived: bool = False) -> dict[str, Remembered]:
+        """Name the nodes to observe again, each with what the ledger remembers of it.
 
-        That run has either entered a later revision, or left a claim that may have expired only after the report.
+        Their record may be lost. Or another run has entered a later revision, or left a claim that may have expired
+        only after the report. With `waived`, so are the nodes for which the ledger has waived some evidence.
         """
-        draft, names = LedgerDraft(self.unlocked, run), []
+        draft, found = LedgerDraft(self.as_read, run), {}
         for name, report in reports.items():
-            entry = draft.entries.get(draft.key_of(name, report))
-            if entry and (report.revision < entry.revision or _has_expired_claim(entry, run)):
-                names.append(name)
-        return names
+            entry = draft.entries.get(draft.key_of(name, report)) or Entry()
+            was_changed = report.revision < entry.revision or _has_expired_claim(entry, run)
+            if was_changed or draft.lacks_marks(name, report) or (waived and entry.memory.waivers):
+                found[name] = draft.remembered(name, report)
+        return found
+
+    def lost_records(self, reports: Mapping[str, NodeReport]) -> dict[str, Remembered]:
+        """Name the nodes whose record lacks marks that the ledger has. It needs no active ResourceManager."""
+        if not self.as_read.managers:
+            return {}
+        draft = LedgerDraft(self.as_read, Run("", "", 0, 0, 0))
+        return {name: draft.remembered(name, each) for name, each in reports.items() if draft.lacks_marks(name, each)}
 
     def visit_expired_claims(self, run: Run, observed: Iterable[str]) -> None:
         """Observe the other nodes that a dead run has claimed, so that the next draft can drop those claims."""
@@ -99,7 +119,9 @@ class ClusterLedger:
     @contextmanager
     def _locked(self, run: Run) -> Iterator[LedgerDraft]:
         with ExitStack() as locks:
-            draft = LedgerDraft(self._read_each(run.lock_order, run.down, run, locks), run)
+            cluster = self._read_each(run.lock_order, run.down, run, locks)
+            cluster.check()
+            draft = LedgerDraft(cluster, run)
             for name, report in self.visited.items():
                 draft.observe(name, report)
             yield draft
@@ -117,7 +139,10 @@ class ClusterLedger:
                     # Before the lock, which may be taken though its reply is lost.
                     locks.callback(self._unlock, name, run)
                     self._play.run_on(name, LEDGER_TASK, lambda host, options: _store(host, options, run).lock())
-                managers[name] = self._play.run_on(name, LEDGER_TASK, read_resourcemanager)
+                # A failover is waited for once.
+                has_waited = any(view.nodes is None for view in managers.values())
+                read = partial(read_resourcemanager, patience=0 if has_waited else FAILOVER_SECONDS)
+                managers[name] = self._play.run_on(name, LEDGER_TASK, read)
             except HostError as error:
                 if not error.is_unreachable:
                     raise Refusal.because_of({name: error.reason}) from None
@@ -144,6 +169,14 @@ class ClusterLedger:
         # A lock that cannot be released ends with its lease.
         with suppress(HostError):
             self._play.run_on(name, LEDGER_TASK, lambda host, options: _store(host, options, run).release())
+
+
+def _oddities(cluster: ClusterState) -> Iterator[tuple[str, str]]:
+    for name, view in cluster.managers.items():
+        if view.is_ledger_from_backup:
+            yield name, f"its {NAME} is gone, so its backup is used; the next change writes it again"
+        if abs(ahead := round(view.now - time.time())) > _MOST_CLOCK_DIFFERENCE:
+            yield name, f"its clock is {abs(ahead)} s {'ahead of' if ahead > 0 else 'behind'} the controller's"
 
 
 def _has_expired_claim(entry: Entry, run: Run) -> bool:

@@ -117,6 +117,9 @@ class ResourceManagerView:
     # Safe mode's armed threshold, as absolute amounts, and the hosts that have its loan.
     floor: tuple[Need, ...] = ()
     resized_nodes: tuple[str, ...] = ()
+    # Its ledger.json is gone, so the backup was read.
+    is_ledger_from_backup: bool = False
+    version: str | None = None
 
 
 @dataclass(frozen=True)

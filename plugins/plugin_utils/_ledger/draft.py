@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._safe_mode.threshold import progress
 from .._hadoop import keys
 from .._output.results import Refusal
+from .._records.future_times import entry_by, switch_by
 from .._records.ledger import Claim, Drain, Entry, Ledger, Switch
 from .._records.memory import HOST
-from .._records.node import HEAL, OPERATOR, Mark
+from .._records.node import HEAL, OPERATOR, Mark, heals_claim, mark_after
+from .._records.remembered import Remembered
 from .budget import Share, gpus_out, is_wholly_out, working_gpus_out
 from .changes import NodeChange, NodeIdentity, NodeReport
 from .cluster_state import ClusterState, ResourceManagerWrite
@@ -52,10 +55,9 @@ def _with_missing(entry: Entry, report: NodeReport) -> tuple[tuple[str, ...], tu
 
 class LedgerDraft:
     def __init__(self, cluster: ClusterState, run: Run) -> None:
-        cluster.check()
         self.cluster, self.run, self.now = cluster, run, cluster.active.now
         self.entries = dict(cluster.ledger.nodes)
-        self.switch = cluster.ledger.heal
+        self.switch = switch_by(cluster.ledger.heal, self.now)
         # Whether the change of the ledger is itself what was asked for.
         self.is_deliberate = False
         self.approved: dict[str, ApprovedChange] = {}
@@ -67,6 +69,26 @@ class LedgerDraft:
         self._changed: set[str] = set()
         self._exclude: dict[str, int | None] = {}
         self._readmit: set[str] = set()
+        self._lost_records: set[str] = set()
+        for host, entry in cluster.ledger.nodes.items():
+            if (timely := entry_by(entry, self.now, run.claim_seconds)) is not entry:
+                self.put(host, timely)
+
+    @cached_property
+    def _fenced_cards(self) -> dict[str, Entry]:
+        """The entry that has each fenced card, by its UUID."""
+        return {uuid: entry for entry in self.cluster.ledger.nodes.values() for uuid in entry.marks.fences}
+
+    def remembered(self, name: str, report: NodeReport) -> Remembered:
+        """Give what the ledger knows of this node. A fence follows its card from another node."""
+        entry = self.entries.get(self.key_of(name, report)) or Entry()
+        arrived = () if report.gpus == entry.gpus else set(report.gpus) - {*entry.gpus, *entry.marks.fences}
+        moved = {uuid: self._fenced_cards[uuid].marks.fences[uuid] for uuid in arrived if uuid in self._fenced_cards}
+        return Remembered(entry.marks, entry.revision, entry.gpus, moved, entry.memory.waivers)
+
+    def lacks_marks(self, name: str, report: NodeReport) -> bool:
+        """Say whether the node's record lacks marks that no recorded act has ended."""
+        return self.remembered(name, report).added_to(report.marks, report.revision) is not None
 
     def host_of(self, name: str, names: Sequence[str]) -> str | None:
         """Give the ResourceManager's name for an inventory host."""
@@ -106,9 +128,14 @@ class LedgerDraft:
         told = name, gpus, dead, report.marks, report.revision
         is_news = told != (entry.name, entry.gpus, entry.dead, entry.marks, entry.revision)
         # Another run may have changed the node since it was looked at.
-        if is_news and (report.revision >= entry.revision or entry.sequence <= self.run.seen_sequence):
+        is_current = report.revision >= entry.revision or entry.sequence <= self.run.seen_sequence
+        self._lost_records |= {name} if report.is_record_lost else set()
+        if is_news and is_current and not self.lacks_marks(name, report):
             still_bad = (*report.dead, *([HOST] if report.has_host_fault else ()))
             memory = entry.memory.after(self.now, entry.marks, report.marks, still_bad)
+            for uuid in self.remembered(name, report).moved:
+                if fault := self._fenced_cards[uuid].memory.faults.get(uuid):
+                    memory = replace(memory, faults=memory.faults | {uuid: fault})
             entry = replace(
                 entry, name=name, gpus=gpus, dead=dead, marks=report.marks, revision=report.revision, memory=memory
             )
@@ -189,7 +216,10 @@ class LedgerDraft:
         changes_exclusion = host in self._readmit or (host in self._exclude and not self._was_drained(host, entry))
         self.put(host, entry)
         lifted = old_drain.mark if old_drain and host in self._readmit else None
-        change = replace(change, node=self._identities.get(name))
+        remembered = Remembered(waivers=entry.memory.waivers)
+        if name in self._lost_records:
+            remembered = replace(remembered, marks=entry.marks, revision=entry.revision, gpus=entry.gpus)
+        change = replace(change, node=self._identities.get(name), remembered=remembered)
         self.approved[name] = ApprovedChange(host, change, changes_exclusion, lifted)
 
     def _was_drained(self, host: str, entry: Entry) -> bool:
@@ -214,11 +244,14 @@ class LedgerDraft:
             return self._with_claim(
                 replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), change, new
             )
-        mark = new.mark if new.mark.owner == OPERATOR != old.mark.owner or old.returning else old.mark
+        mark = mark_after(None if old.returning else old.mark, new.mark, None) or new.mark
         return replace(entry, drain=replace(old, mark=mark, deadline=deadline, returning=False))
 
     def _readmitted(self, name: str, host: str, entry: Entry, change: NodeChange) -> tuple[Entry, NodeChange]:
         drain, change = entry.drain, replace(change, lift_drain=False)
+        if drain and drain.mark.covers and change.owner == HEAL:
+            memory = entry.memory.unmarked(self.now, HOST, "drained by heal", is_still_bad=host in self._host_faults)
+            return replace(entry, drain=replace(drain, mark=replace(drain.mark, covers=None)), memory=memory), change
         is_ours = change.owner in (OPERATOR, drain.mark.owner) if drain else host in self.cluster.excluded_by_us
         if excluded_by_others(self.cluster, host):
             self.notes.append((name, "someone else has excluded it, and it stays so"))
@@ -230,7 +263,7 @@ class LedgerDraft:
         if drain is None:
             return entry, replace(change, start=True)
         if not drain.returning:
-            subject, is_forced = HOST if drain.mark.owner == HEAL else None, host in self._host_faults
+            subject, is_forced = HOST if heals_claim(drain.mark) else None, host in self._host_faults
             entry = replace(entry, memory=entry.memory.unmarked(self.now, subject, "drained", is_still_bad=is_forced))
         entry = replace(entry, drain=replace(drain, returning=True) if drain.stops_daemon else None)
         return entry, replace(change, start=drain.stops_daemon, overrides=drain.overrides)
@@ -257,7 +290,8 @@ class LedgerDraft:
         ledger = self.ledger()
         writes = {}
         for name in self.cluster.active_first:
-            is_behind = ledger != self.cluster.managers[name].ledger
+            view = self.cluster.managers[name]
+            is_behind = ledger != view.ledger or view.is_ledger_from_backup
             writes[name] = replace(edits.get(name, ResourceManagerWrite()), ledger=ledger if is_behind else None)
         return writes
 

@@ -8,6 +8,7 @@ from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._shell import excerpt
 from .._hadoop import exclude_file
 from .._hadoop.files import ConfigError
+from .._hadoop.version import version_obstacle
 from .._output.results import Refusal
 from .cluster_state import ClusterState, ExcludeFile, ResourceManagerWrite
 
@@ -35,6 +36,8 @@ def plan_exclusions(
     """Plan each exclude file with these hosts added and removed. `add` has each host's deadline."""
     if not cluster.is_complete:
         raise Refusal(f"a failover reads the other exclude file, so each must be written, and {cluster.gap}")
+    if add and (obstacle := version_obstacle(cluster.active.version)):
+        raise Refusal(f"{obstacle}, and a drained node could not be restored")
     writes, expected = {}, dict[str, bool]()
     for name in cluster.active_first:
         file = cluster.managers[name].exclude

@@ -28,6 +28,7 @@ release() { [ "$holder" != "$1" ] || rm -f ledger.lease; }
 # lock_ledger STATE-DIRECTORY RUN SECONDS TRIES
 lock_ledger() {
     tries=$4
+    has_tools || return
     until guarded "$1" take "$2" "$3"; do
         [ $? = 75 ] || return 1
         [ $((tries -= 1)) -gt 0 ] || return 75
@@ -41,10 +42,12 @@ renew() {
     lease "$@"
 }
 
-# store RUN SECONDS: its input is the new ledger, in base64.
+# store RUN SECONDS: its input is the new ledger, in base64. The backup is a second copy of it, since the version
+# before would lack the last pause or claim.
 store() {
     renew "$@" || return
     umask 022
-    { base64 -d >ledger.json.new && sync ledger.json.new && { [ ! -e ledger.json ] || ln -f ledger.json ledger.json~; } &&
-        mv -f ledger.json.new ledger.json; } 2>&1 || { rm -f ledger.json.new; return 1; }
+    { base64 -d >ledger.json.new && cp ledger.json.new ledger.json~.new && sync ledger.json.new ledger.json~.new &&
+        mv -f ledger.json~.new ledger.json~ && mv -f ledger.json.new ledger.json; } 2>&1 ||
+        { rm -f ledger.json.new ledger.json~.new; return 1; }
 }

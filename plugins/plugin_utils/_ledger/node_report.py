@@ -50,6 +50,7 @@ def node_report(node: NodeState, record: Record | None, *, settled: bool = False
         has_host_fault=bool(health.host_faults),
         size=configured_size(worker, node.config),
         identity=identity_of(node),
+        is_record_lost=node.is_record_rebuilt and not settled,
     )
 
 

@@ -28,19 +28,20 @@ from .._output.results import Result
 from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files
 from .._transaction.transaction import FileChange, Hooks, Phase
 from .cluster_state import ExcludeFile, ResourceManagerView, ResourceManagerWrite
-from .store import LedgerStore, read_ledger
+from .store import LedgerStore, is_only_backup_left, read_ledger
 
 
-def read_resourcemanager(host: Channel, options: Options) -> ResourceManagerView:
-    """Read this host's ledger and exclude file, and ask for the cluster's nodes."""
+def read_resourcemanager(host: Channel, options: Options, patience: int = FAILOVER_SECONDS) -> ResourceManagerView:
+    """Read this host's ledger and exclude file, and ask for the cluster's nodes for up to that many seconds."""
     daemon = find_daemon(host, RESOURCEMANAGER, options, also=our_files(options))
     config, _ = loaded(daemon, None if daemon.missing_configuration() else daemon.files)
     own_id, own_url = identity(daemon, config)
     mode = read_safe_mode(daemon, config, options["state_dir"])
     threshold = mode.armed.threshold if mode.armed else ()
-    nodes, trouble = None, None
+    nodes, trouble, version = None, None, daemon.version
     try:
-        nodes = tuple(await_cluster(host, options, daemon).nodes)
+        cluster = await_cluster(host, options, daemon, patience)
+        nodes, version = tuple(cluster.nodes), cluster.version
     except ClusterUnavailable as error:
         trouble = str(error)
     return ResourceManagerView(
@@ -54,6 +55,8 @@ def read_resourcemanager(host: Channel, options: Options) -> ResourceManagerView
         peers=len(web_addresses.resourcemanager_addresses(config)),
         floor=tuple(replace(need, amount=needed(need, mode.fleet.sizes), is_percentage=False) for need in threshold),
         resized_nodes=tuple(loan.host for loan in mode.loans),
+        is_ledger_from_backup=is_only_backup_left(daemon, options["state_dir"]),
+        version=version,
     )
 
 

@@ -6,10 +6,11 @@ import base64
 import time
 
 from ...module_utils._shell import OUTPUT_LIMIT, ProbeError, Section, command, excerpt
+from .._hadoop.files import Absence
 from .._observe.channel import Channel, functions
 from .._observe.daemon import Daemon
-from .._records.documents import read_as
-from .._records.ledger import NAME, Ledger
+from .._records.documents import FORMAT_WITH_COVERS, read_as
+from .._records.ledger import BACKUP, NAME, Ledger
 
 # A run that dies keeps the others waiting for this long.
 LEASE_SECONDS = 90
@@ -18,8 +19,16 @@ _TAKEN = 75
 
 
 def read_ledger(daemon: Daemon, state_dir: str) -> Ledger:
-    path = f"{state_dir}/{NAME}"
-    return read_as(Ledger, path, daemon.user.read_file(path)) or Ledger()
+    """Read this host's copy, or its backup if that alone is left."""
+    path = f"{state_dir}/{BACKUP if is_only_backup_left(daemon, state_dir) else NAME}"
+    return read_as(Ledger, path, daemon.user.read_file(path), FORMAT_WITH_COVERS) or Ledger()
+
+
+def is_only_backup_left(daemon: Daemon, state_dir: str) -> bool:
+    def is_missing(name: str) -> bool:
+        return daemon.user.read_file(f"{state_dir}/{name}") is Absence.MISSING
+
+    return is_missing(NAME) and not is_missing(BACKUP)
 
 
 class LedgerStore:

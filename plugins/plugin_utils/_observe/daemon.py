@@ -23,7 +23,7 @@ from .channel import Channel, functions
 from .daemon_user import DaemonUser, read_account
 from .processes import Choice, Process, choose_daemon, environment, read_processes
 
-_ENV_SCRIPTS = ("hadoop-env.sh", "yarn-env.sh")
+ENV_SCRIPTS = ("hadoop-env.sh", "yarn-env.sh")
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class Daemon:
         process, overrides = self.process, _defined(self._arguments()[1])
         if process and process.env:
             return Jvm(process.env, self.system_properties(), overrides)
-        scripts = [self.user.read_file(f"{self.conf_dir}/{name}") for name in _ENV_SCRIPTS]
+        scripts = [self.user.read_file(f"{self.conf_dir}/{name}") for name in ENV_SCRIPTS]
         text = b"\n".join(script for script in scripts if isinstance(script, bytes)).decode("utf-8", "replace")
         home = {"yarn.home.dir": self.yarn_home} if self.yarn_home else {}
         scripts_text = f"{text}\n{self.unit.get('Environment', '')}"
@@ -173,7 +173,7 @@ def find_daemon(
     `files` are fetched on the way; by default those that the daemon loads, and those in `also`.
     """
     checked_release(options.get("hadoop_version"))
-    files = (*SITE_FILES, role.further_file, *_ENV_SCRIPTS, *also) if files is None else files
+    files = (*SITE_FILES, role.further_file, *ENV_SCRIPTS, *also) if files is None else files
     seconds, wanted_dir = max(options["probe_timeout"], 20), _clean(options["conf_dir"])
     units = " ".join(role.units(role.chosen_unit(options)))
     arguments = (role.main_class, role.short, role.title.upper(), units, options["yarn_user"] or "", wanted_dir or "")

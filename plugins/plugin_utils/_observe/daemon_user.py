@@ -14,6 +14,7 @@ from .channel import Run, functions
 
 _ABSENCES = {10: Absence.MISSING, 11: Absence.MISSING, 12: Absence.DENIED, 13: Absence.DIRECTORY, 14: Absence.SPECIAL}
 _CLOSED_OR_DENIED = (11, 12)
+STEP_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -120,3 +121,8 @@ class DaemonUser:
 
 def program_run(sections: Sections, name: str) -> ProgramRun | None:
     return ProgramRun(sections[name], text_of(sections, f"{name} stderr")) if name in sections else None
+
+
+def inspection(name: str, *arguments: str, function: str = "inspect") -> str:
+    """Give the shell that inspects these paths. `paths_in` reads the answer."""
+    return command("bounded", STEP_SECONDS, "section", f"paths {name}", function, *arguments)

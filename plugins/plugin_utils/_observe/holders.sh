@@ -117,8 +117,8 @@ may_rewrite_list() {
     # A container that was allocated and is not yet launched would find no GPU.
     off=$(echo "$holders" | sort_holders "$4" | sed -n 's/^off //p')
     [ $((used - ended - off)) -le "$(echo "$4" | wc -w)" ] || { echo "more GPUs are allocated than would be left"; return 1; }
-    for split in $(split_holders "$4"); do
-        end_container "$1/$split" || return
+    for holder in $5; do
+        end_container "$1/$holder" || return
     done
     (umask 022 && echo "$holders" >"$2.new") && mv -f "$2.new" "$2"
 }
@@ -140,5 +140,27 @@ is_denied() {
     shift
     for minor; do
         case "$opened " in *" $minor "*) echo "the GPU with minor $minor stays open to containers" && return 1 ;; esac
+    done
+}
+
+# is_open HIERARCHY MINOR...: someone else's rule would leave a returned GPU useless to its job.
+is_open() {
+    opened=$(open_in "$1" .) || return 0
+    shift
+    for minor; do
+        case "$opened " in *" $minor "*) continue ;; esac
+        [ ! -e "$root/dev/nvidia$minor" ] ||
+            { echo "a rule that is not ours denies the GPU with minor $minor in YARN's cgroup"; return 1; }
+    done
+}
+
+# nobody_holds HIERARCHY SAVED MINOR...: of GPUs that are off the list.
+nobody_holds() {
+    left=$(holdings "$1" "$2" '')
+    shift 2
+    for minor; do
+        late=$(echo "$left" | grep -E " $minor( |$)") || continue
+        echo "${late%% *} took the GPU just before the stop, and was not ended. Run again"
+        return 1
     done
 }

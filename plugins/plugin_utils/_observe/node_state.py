@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ...module_utils._cluster.node_state import YarnState
@@ -18,9 +18,12 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.device_list import Device
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
+from .._hadoop.version import check_versions
 from .._records.documents import damaged, read_document
+from .._records.memory import Waiver
 from .._records.node import NAME as RECORD
 from .._records.node import NO_MARKS, KnownGpu, Marks, Record, read_record
+from .._records.remembered import Remembered
 from .channel import Channel
 from .daemon import intent_path, loaded
 from .nodemanager import Worker, observe_worker
@@ -42,6 +45,13 @@ class NodeState:
     # The overrides noted by a restart that did not finish; None if there was none.
     interrupted: Mapping[str, int] | None
     record: Record | None
+    # Whether the ledger had to supply marks that the record on the host lacks.
+    is_record_rebuilt: bool = False
+    # The ledger's, by a GPU's UUID or the host.
+    waivers: Mapping[str, Waiver] = field(default_factory=dict)
+
+    def check_versions(self) -> None:
+        check_versions(self.worker.daemon.version, None if isinstance(self.cluster, str) else self.cluster.version)
 
     @property
     def marks(self) -> Marks:
@@ -110,7 +120,7 @@ class NodeState:
         )
 
 
-def observe_node(host: Channel, options: Options) -> NodeState:
+def observe_node(host: Channel, options: Options, remembered: Remembered | None = None) -> NodeState:
     policy_from(options)
     worker = observe_worker(host, options, with_gpus=True)
     loaded(worker.daemon, worker.files)
@@ -119,10 +129,12 @@ def observe_node(host: Channel, options: Options) -> NodeState:
         cluster = await_cluster(host, options, worker.daemon)
     except ClusterUnavailable as error:
         cluster = str(error)
-    return node_state_of(worker, options, cluster)
+    return node_state_of(worker, options, cluster, remembered)
 
 
-def node_state_of(worker: Worker, options: Options, cluster: ClusterView | str) -> NodeState:
+def node_state_of(
+    worker: Worker, options: Options, cluster: ClusterView | str, remembered: Remembered | None = None
+) -> NodeState:
     config, extended = loaded(worker.daemon, worker.files)
     assert worker.gpus is not None
     path = intent_path(options["state_dir"], worker.daemon)
@@ -132,7 +144,37 @@ def node_state_of(worker: Worker, options: Options, cluster: ClusterView | str) 
     path = f"{options['state_dir']}/{RECORD}"
     record = read_record(path, worker.daemon.user.read_file(path))
     health = identified(judge(worker.gpus, policy_from(options)), record.gpus if record else ())
-    return NodeState(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
+    node = NodeState(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
+    return _with_remembered(node, remembered) if remembered else node
+
+
+def _with_remembered(node: NodeState, remembered: Remembered) -> NodeState:
+    node = replace(node, waivers=remembered.waivers)
+    added = remembered.added_to(node.marks, node.record.revision if node.record else 0)
+    if added is None:
+        return node
+    marks, revision = added
+    # A record that was begun after the loss took the fenced GPUs, which were off the list, for reserved ones.
+    old = node.record or Record(tuple(_cards_without_record(node, remembered)))
+    gpus = tuple(
+        replace(gpu, reserved=False, offered=True) if _was_barred(gpu, marks, remembered) else gpu for gpu in old.gpus
+    )
+    return replace(node, record=replace(old, gpus=gpus, marks=marks, revision=revision), is_record_rebuilt=True)
+
+
+def _was_barred(gpu: KnownGpu, marks: Marks, remembered: Remembered) -> bool:
+    return gpu.uuid in remembered.gpus and marks.bars(gpu.uuid)
+
+
+def _cards_without_record(node: NodeState, remembered: Remembered) -> Iterator[KnownGpu]:
+    """List the present cards. One that neither the list nor the ledger has is reserved, unless it is new."""
+    present, devices = [each.gpu for each in node.health.gpus], node.devices_in_use
+    has_new_cards = not set(remembered.gpus) <= {gpu.uuid for gpu in present}
+    for gpu in present:
+        is_listed = not node.has_operators_list or any(device.minor == gpu.minor for device in devices or ())
+        is_reserved = not (is_listed or has_new_cards or gpu.uuid in (*remembered.gpus, *remembered.moved))
+        if gpu.uuid:
+            yield KnownGpu(gpu.uuid, gpu.pci_bus_id, gpu.model, gpu.text("serial"), is_reserved, is_listed)
 
 
 def identified(health: HostHealth, baseline: Sequence[KnownGpu]) -> HostHealth:

@@ -51,9 +51,61 @@ check_executor() {
     call checksetup as_user sh -c 'exec "$0" --checksetup' "$1"
 }
 
-# read_executor_cfg PATH...: the first that exists. Often only root can read it, and root does
-# so if nobody else could have put another file in its place.
+# ask_executor SCRIPT PROGRAM ARGUMENT...: prints why it refuses. One that lacks the command (3) has not refused, and
+# neither has one that we ourselves keep from becoming root.
+ask_executor() {
+    while read -r field is_set; do
+        [ "$field$is_set" != NoNewPrivs:1 ] || return 0
+    done </proc/self/status
+    said=$(as_user sh -c "$@" 2>&1) && return
+    refusal=$?
+    [ "$refusal" != 3 ] || return 0
+    printf '%s\n' "$said" | grep -vE '^(main : |Nonzero exit code)' | head -n 3
+    return "$refusal"
+}
+
+# acts_as PROGRAM USER DIRECTORY...: has it list, as that user, the first directory that the daemon could use.
+acts_as() {
+    # shellcheck disable=SC2016
+    ask_executor 'user=$1; shift
+        for directory in "$@" /; do [ ! -w "$directory" ] || break; done
+        exec "$0" "$user" gpufleet 5 "$directory"' "$@"
+}
+
+# has_gpu_module PROGRAM: with no GPU to deny, it writes nothing.
+has_gpu_module() {
+    # shellcheck disable=SC2016
+    ask_executor 'exec "$0" --module-gpu --container_id container_1_0001_01_000001' "$1"
+}
+
+# closed_to USER DIRECTORY...: prints each directory that the daemon's user can reach and this user cannot, and after
+# it the one that is in the way.
+closed_to() {
+    look_up_user "$1" || { value job-uid ''; return; }
+    value job-uid "$its_uid"
+    [ "$my_uid" = 0 ] || return 0
+    shift
+    begin closed
+    # shellcheck disable=SC2016,SC2046
+    $(runner_words) sh -c 'for directory; do
+            way=$directory
+            until [ -e "$way" ] || [ -L "$way" ] || [ -z "$way" ]; do way=${way%/*}; done
+            [ -x "${way:-/}" ] || printf "%s\n%s\n" "$directory" "$way"
+        done' sh "$@" | while read -r directory && read -r way; do
+        ! as_user test -x "$way" || printf '%s\n%s\n' "$directory" "$way"
+    done
+    end 0
+}
+
+# read_executor_cfg PROGRAM PATH...: the first that exists, of the one beside the program and the others. Often only
+# root can read it, and root does so if nobody else could have put another file in its place.
 read_executor_cfg() {
+    beside=$1
+    shift
+    # The executor looks from its own real place, not from a link to it.
+    if [ -n "$beside" ] && beside=$(readlink -f "$beside"); then
+        set -- "${beside%/*/*}/etc/hadoop/container-executor.cfg" "$@"
+    fi
     for cfg; do
         [ ! -e "$cfg" ] || break
     done

@@ -30,6 +30,7 @@ class Process:
     conf_dir: str | None
     uses_other_conf_dir: bool
     jar: str
+    no_new_privileges: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def _process(sections: Sections, pid: int) -> Process:
 
     return Process(
         pid=pid,
-        uids=frozenset(map(int, re.findall(r"\d{1,10}", part("status")))),
+        uids=frozenset(map(int, re.findall(r"\d{1,10}", part("status").partition("\n")[0]))),
         arguments=tuple(part("cmdline").split("\0")),
         env=environment(part("environ")) or None,
         cwd=part("cwd") if part("cwd").startswith("/") else None,
@@ -67,6 +68,7 @@ def _process(sections: Sections, pid: int) -> Process:
         conf_dir=part("conf-dir") or None,
         uses_other_conf_dir=f"elsewhere {pid}" in sections,
         jar=part("jar"),
+        no_new_privileges="NoNewPrivs:\t1" in part("status"),
     )
 
 

@@ -92,6 +92,10 @@ def ha_state(daemon: Daemon, own_url: str) -> str | None:
     return text(ask(daemon, f"{own_url}/ws/v1/cluster/info") if daemon.process else None, "clusterInfo", "haState")
 
 
+def is_on_standby(daemon: Daemon, url: str) -> bool:
+    return text(ask(daemon, f"{url}/ws/v1/cluster/info"), "clusterInfo", "haState") == "STANDBY"
+
+
 def started_on(daemon: Daemon, url: str) -> int | None:
     """Ask when the ResourceManager started. That changes at each start and each failover."""
     return number(ask(daemon, f"{url}/ws/v1/cluster/info"), "clusterInfo", "startedOn")
@@ -120,10 +124,10 @@ def ask_cluster(host: Channel, options: Options, daemon: Daemon | None, *, live_
     daemon = daemon or find_daemon(host, RESOURCEMANAGER, options)
     user = daemon.user.account.name if daemon.user.account else None
     fetch = web.fetcher(daemon.user.run, daemon.access)
-    return read_cluster(fetch, urls or _configured_urls(daemon), user, live_maximum=live_maximum)
+    return read_cluster(fetch, urls or configured_urls(daemon), user, live_maximum=live_maximum)
 
 
-def _configured_urls(daemon: Daemon) -> list[str]:
+def configured_urls(daemon: Daemon) -> list[str]:
     config = None if daemon.missing_configuration() else daemon.files.config
     addresses = web_addresses.resourcemanager_addresses(config).values() if config else ()
     if config is None or not addresses:

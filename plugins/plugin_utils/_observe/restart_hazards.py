@@ -12,8 +12,7 @@ from .._hadoop.configuration import Configuration
 from .._hadoop.device_list import Device
 from .._hadoop.services import recovery_gaps
 from .nodemanager import Worker
-
-_ENDED = ("DONE", "EXITED_WITH_SUCCESS", "EXITED_WITH_FAILURE")
+from .running_nodemanager import ENDED
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,7 @@ def is_busy(worker: Worker, at_rm: ClusterNode | None) -> bool:
         # Only where its cgroups could be seen does their being empty prove anything.
         return bool(worker.orphans) or (has_containers and worker.evidence.open_to_all is None)
     return (
-        has_containers
-        or running.containers is None
-        or any(state not in _ENDED for state in running.containers.values())
+        has_containers or running.containers is None or any(state not in ENDED for state in running.containers.values())
     )
 
 
@@ -78,6 +75,9 @@ def restart_hazards(
         ]
     if before.trimmed(keys.EXECUTOR_CLASS) != after.trimmed(keys.EXECUTOR_CLASS):
         absolute.append("the executor changes")
+    elif changes_job_user(before, after):
+        # The executor could no longer signal the processes of the old user.
+        absolute.append("the user of the jobs changes")
     elif pairs and executor.is_linux(after) and not recovery_gaps(before):
         # Recovered containers keep their GPUs only under the same pairs, in the same cgroup.
         old, new = pairs
@@ -88,6 +88,13 @@ def restart_hazards(
         elif old and executor.hierarchy(before) != executor.hierarchy(after):
             absolute.append("the cgroup hierarchy changes")
     return Hazards(tuple(lethal), tuple(absolute))
+
+
+def changes_job_user(before: Configuration, after: Configuration) -> bool:
+    def user(config: Configuration) -> object:
+        return executor.is_linux(config) and (config.get(keys.LOCAL_USER), config.boolean(keys.LIMIT_USERS, True))
+
+    return user(before) != user(after)
 
 
 def killing_mode(worker: Worker) -> str | None:

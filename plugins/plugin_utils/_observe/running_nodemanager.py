@@ -17,6 +17,7 @@ from . import web
 from .daemon import Daemon
 from .holders import parse_holdings
 
+ENDED = ("DONE", "EXITED_WITH_SUCCESS", "EXITED_WITH_FAILURE")
 # The GPU list comes last: with `auto` it runs nvidia-smi, and may hang.
 _PATHS = ("info", "containers", "resources/yarn.io%2Fgpu")
 

@@ -3,7 +3,7 @@
 # It only gathers. survey.py decides which process is the daemon.
 
 first_loaded_unit() {
-    timeout 10 systemctl show -p Id,LoadState,ActiveState,FragmentPath,MainPID,User,KillMode,Environment -- "$@" |
+    timeout 10 systemctl show -p Id,LoadState,ActiveState,FragmentPath,MainPID,User,KillMode,NoNewPrivileges,Environment -- "$@" |
         awk -v RS= '/(^|\n)LoadState=loaded/ { print; exit }'
 }
 
@@ -61,7 +61,7 @@ yarn_jars() {
 # describe PID
 describe() {
     process=$root/proc/$1 its_dir=''
-    section "status $1" grep -E '^Uid:' "$process/status"
+    section "status $1" grep -E '^(Uid|NoNewPrivs):' "$process/status"
     section "cmdline $1" head -c 262144 "$process/cmdline"
     # Another user's process chooses its own paths, and could keep us busy with them.
     echo "$own" | grep -qx "$1" || return
@@ -100,7 +100,7 @@ survey() {
     unit=$(first_loaded_unit $4)
     shift 6
     section names timeout 3 sh -c 'uname -n; hostname -I; hostname -f'
-    section mounts grep -E '^[^ ]+ [^ ]+ cgroup2? ' "$root/proc/mounts"
+    section mounts grep -vE '^[^ ]+ /(run|var/lib)/(docker|containerd|kubelet|netns)/' "$root/proc/mounts"
     [ ! -e "$root/etc/ambari-agent/conf/ambari-agent.ini" ] || value ambari ''
     ! grep -qE '^[^ ]+ [^ ]+ proc .*hidepid=[^0o]' "$root/proc/mounts" || value hidden-processes ''
     section now date +%s

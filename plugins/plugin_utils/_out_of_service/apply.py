@@ -16,6 +16,7 @@ from ...module_utils._options import (
     Spec,
 )
 from .._ansible.options import Options
+from .._gate.gate import gate_of
 from .._hadoop.files import ConfigError
 from .._ledger.changes import NodeChange
 from .._ledger.node_report import check_change_is_for, node_report
@@ -23,14 +24,15 @@ from .._observe.channel import Channel
 from .._observe.node_state import NodeState, observe_node
 from .._output.results import Result, failed
 from .._records.documents import pack
-from .._records.node import Record, operators_mark
+from .._records.node import Mark, Record, operators_mark
+from .._records.remembered import Remembered
 from .._transaction.host_plan import HostPlan, apply, retry_when_overtaken
 from .._transaction.transaction import Phase
 from .acts import acts_of
 from .fence import has_gpu_plugin, plan_gpu_list
 from .gpu_names import means_all, uuids_of
 from .planner import ChangePlanner, NotYet
-from .restore import plan_start, restoring_change
+from .restore import Restoration, plan_start, restoration, stays_out
 from .unhealthy import plan_unhealthy_mark
 
 NODE_SPEC = NM_RESTART | MANAGE_CONFIG | DRIVER_WAIT | END_HOLDER | START_STOPPED
@@ -54,13 +56,17 @@ _PATIENCE_SECONDS = 60
 _MOST_POSTPONEMENTS = 3
 
 
-def change_node(host: Channel, options: Options, by: str, *, dry_run: bool) -> Result:
+def change_node(
+    host: Channel, options: Options, by: str, *, dry_run: bool, remembered: Remembered | None = None
+) -> Result:
     """Make the change that the options `action`, `gpus` and `restore` ask for."""
 
     def attempt() -> Result:
-        node = observe_node(host, options)
-        change, left_out = _operators_change(node, options, by)
-        return _change(host, options, node, change, dry_run=dry_run) | {"left_out": left_out}
+        node = observe_node(host, options, remembered)
+        asked = _operators_change(node, options, by)
+        result = _change(host, options, node, replace(asked.change, remembered=remembered), dry_run=dry_run)
+        result |= {"left_out": list(asked.notes), "unfit_for_work": asked.against_node}
+        return result | {"stays_out": stays_out(asked.against_node or "") if asked.stays_unhealthy else None}
 
     return retry_when_overtaken(host, options, attempt)
 
@@ -69,7 +75,7 @@ def apply_change(host: Channel, options: Options, change: NodeChange, *, dry_run
     """Make a change that the ledger has approved, if this is the node that it names."""
 
     def attempt() -> Result:
-        node = observe_node(host, options)
+        node = observe_node(host, options, change.remembered)
         check_change_is_for(node, change)
         return _change(host, options, node, change, dry_run=dry_run) | {"left_out": []}
 
@@ -97,7 +103,7 @@ def _change(host: Channel, options: Options, node: NodeState, change: NodeChange
                 postponed.append(result["pending"])
             elif dry_run or result.get("failed") or not planner.needs_second_pass:
                 break
-        node = observe_node(host, options)
+        node = observe_node(host, options, change.remembered)
 
     if result["pending"] != plan.pending:
         result |= {"failed": True, "msg": f"Nothing was changed: {result['pending']}. Run again.", "pending": None}
@@ -118,35 +124,40 @@ def _refusal(error: ConfigError, changed: bool) -> Result:
     return failed(error.with_fix) | {"changed": changed, "is_settled": True}
 
 
-def _operators_change(node: NodeState, options: Options, by: str) -> tuple[NodeChange, list[str]]:
-    """Turn the operator's words into a change, and say what a restore leaves out. The budget is checked later."""
+def _operators_change(node: NodeState, options: Options, by: str) -> Restoration:
+    """Turn the operator's words into a change. The budget is checked later."""
     action, names = options["action"], options["gpus"] or []
-    mark = operators_mark(by, time.time(), options["reason"])
     if names and action in ("drain", "mark_unhealthy"):
         raise OptionError(f"{action} takes the whole node, so gpufleet_gpus must be unset; fence takes single GPUs")
-    if action == "drain":
-        return NodeChange(drain=mark), []
-    if action == "mark_unhealthy":
-        return NodeChange(mark_unhealthy=mark), []
-    if action == "fence" and means_all(names):
-        return NodeChange(withdraw=mark, rewrite_gpu_list=True, claims_whole_node=True), []
-
     baseline = node.record.gpus if node.record else ()
     named = [] if means_all(names) else uuids_of(names, node.health, baseline, node.marks)
     if action == "restore":
+        if not node.worker.running:
+            # Its start would be refused only after its exclusion was lifted.
+            node.check_versions()
         kinds = ["fence"] if names else options["restore"]
-        change, notes = restoring_change(named or None, kinds, node.marks, node.health, force=options["force"])
-        # A restart that was cut short may have been a restore's.
-        return replace(change, rewrite_gpu_list=change.rewrite_gpu_list or node.interrupted is not None), notes
+        return restoration(node, gate_of(node, options), named or None, kinds, force=options["force"])
+    return Restoration(_taking_out(node, options, named, operators_mark(by, time.time(), options["reason"])))
+
+
+def _taking_out(node: NodeState, options: Options, named: list[str], mark: Mark) -> NodeChange:
+    action = options["action"]
     if action == "report":
-        return NodeChange(), []
+        return NodeChange()
+    node.check_versions()
+    if action == "drain":
+        return NodeChange(drain=mark)
+    if action == "mark_unhealthy":
+        return NodeChange(mark_unhealthy=mark)
+    if action == "fence" and means_all(options["gpus"] or ()):
+        return NodeChange(withdraw=mark, rewrite_gpu_list=True, claims_whole_node=True)
     if not named:
         raise OptionError(f"{action} needs gpufleet_gpus: UUIDs, indexes or bus ids" + ", or all" * (action == "fence"))
     if action == "fence":
-        return NodeChange(fence=dict.fromkeys(named, mark), rewrite_gpu_list=True, claims_whole_node=True), []
+        return NodeChange(fence=dict.fromkeys(named, mark), rewrite_gpu_list=True, claims_whole_node=True)
     if present := [uuid for uuid in named if any(uuid == each.gpu.uuid for each in node.health.gpus)]:
         raise OptionError(f"{', '.join(present)} is still in the host; gpufleet_reserved_gpus keeps a card from YARN")
-    return NodeChange(forget=tuple(named), rewrite_gpu_list=True), []
+    return NodeChange(forget=tuple(named), rewrite_gpu_list=True)
 
 
 def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
@@ -155,6 +166,10 @@ def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
         return plan
     if isinstance(node.cluster, str):
         raise ConfigError(node.cluster, "Start a ResourceManager, or set gpufleet_rm_url.")
+    # Once more, since the claim was made on an earlier look. A daemon that runs has been readmitted by now.
+    starts = change.start and not planner.worker.running
+    if reasons := gate_of(node, planner.options).against_change(change, node.marks, returns_node=starts):
+        raise ConfigError(f"nothing is returned, since {'; '.join(reasons)}", "Mend that, and run again.")
     if planner.is_excluded and planner.worker.running and (change.lift_drain or (change.start and dry_run)):
         # What the daemon needs shows only once the exclusion is lifted.
         plan.acts = True
@@ -164,7 +179,7 @@ def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
     elif change.start or change.rewrite_gpu_list:
         plan_start(planner, plan)
     plan_unhealthy_mark(planner, plan)
-    if change.rewrite_gpu_list or planner.marks != node.marks:
+    if change.rewrite_gpu_list or planner.marks != node.marks or node.is_record_rebuilt:
         baseline = planner.gpus.baseline if planner.gpus else planner.record.gpus if planner.record else ()
         baseline = tuple(known for known in baseline if known.uuid not in change.forget)
         record = Record(baseline, planner.record.pending_restart if planner.record else None, planner.marks)

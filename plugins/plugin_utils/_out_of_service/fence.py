@@ -13,6 +13,7 @@ from .._hadoop.services import recovery_gaps
 from .._observe.daemon import manages_files
 from .._observe.holders import Holdings, ListChange, Obstacle, words
 from .._observe.node_state import faults_of
+from .._records.node import OPERATOR
 from .._settings import settings
 from .._settings.gpu_choice import GpuChoice, gpus_after_marks
 from .._settings.settings import Wanted
@@ -77,7 +78,9 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
     plan.warnings += [
         f"{label(each.gpu)} goes back to jobs, though it still shows a fault: {'; '.join(faults)}"
         for each in node.health.gpus
-        if each.gpu.uuid in planner.change.lift and (faults := faults_of(each.gpu.uuid, node.health))
+        if each.gpu.uuid in planner.change.lift
+        and not planner.marks.bars(each.gpu.uuid)
+        and (faults := faults_of(each.gpu.uuid, node.health))
     ]
     if node.config.boolean(keys.FAIL_FAST, True):
         planner.site.apply([Wanted(keys.FAIL_FAST, "false")])
@@ -97,7 +100,8 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
     installs = planner.daemon.user.read_file(planner.places.boot_script) is Absence.MISSING
     if restarts:
         plan.restart = planner.restart(after, start, fixes_kill_mode=installs and planner.places.unit is not None)
-    check, reason = _check_holders(planner, plan, gpus) if cgroup and (differs or restarts) else ("", None)
+    looks = cgroup and (differs or restarts or _minors_to_free(planner))
+    check, reason = _check_holders(planner, plan, gpus) if looks else ("", None)
     if reason:
         _leave_pending(planner, plan, reason)
         return
@@ -145,39 +149,53 @@ def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> t
         planner.hierarchy, planner.places.holders, listed if knows_pairs or not running else None, kept, knows_pairs
     )
     holders = change.holders(planner.daemon, None if node.is_busy and not running else used)
-    ends_holders = (
-        holders.obstacle is Obstacle.SPLIT_HOLDER
-        and planner.options["end_holder"]
-        and _holders_are_certain(planner, holders.holdings, used)
+    to_end = holders.split if holders.obstacle is Obstacle.SPLIT_HOLDER and planner.options["end_holder"] else []
+    to_end = sorted({*to_end, *(name for name, held in holders.holdings.items() if held & _minors_to_free(planner))})
+    is_certain = holders.obstacle in (Obstacle.NONE, Obstacle.SPLIT_HOLDER) and _holders_are_certain(
+        planner, holders.holdings, listed, used
     )
-    check = change.check(holders.split if ends_holders else ())
+    if planner.options["end_holder"] and not is_certain and (to_end or holders.obstacle is not Obstacle.NONE):
+        plan.warnings.append("gpufleet_end_holder ends no container here, since it is not certain who holds what")
+        to_end = []
+    check = change.check(to_end)
 
     if planner.postponed_for:
         return check, planner.postponed_for
-    if holders.obstacle is not Obstacle.NONE and not ends_holders:
+    if holders.obstacle is not Obstacle.NONE and not to_end:
         return check, holders.obstacle_text
     if running and planner.worker.startup.will_start is False and not node.marks.waiting:
         planner.needs_second_pass = True
         return check, "its present files would not start again, so no container may arrive before the restart"
-    planner.ended = list(holders.split)
-    plan.warnings += [f"{name} is ended, as gpufleet_end_holder allows" for name in holders.split]
-    keepers = [name for name, held in holders.holdings.items() if held & (listed - kept) and name not in holders.split]
-    if keepers:
+    planner.ended, plan.acts = to_end, plan.acts or bool(to_end)
+    plan.warnings += [f"{name} is ended, as gpufleet_end_holder allows" for name in to_end]
+    if keepers := [name for name, held in holders.holdings.items() if held & (listed - kept) and name not in to_end]:
+        is_spared = planner.options["end_holder"] and is_certain
+        spared = "; gpufleet_end_holder ends such a holder only for a GPU that you fence by name" if is_spared else ""
         plan.warnings.append(
             f"{', '.join(keepers)} keeps running, but cannot open its GPU anew; "
-            "until it ends, YARN counts that GPU against the others"
+            f"until it ends, YARN counts that GPU against the others{spared}"
         )
     return check, None
 
 
-def _holders_are_certain(planner: ChangePlanner, held: Holdings, used: int) -> bool:
+def _minors_to_free(planner: ChangePlanner) -> set[int]:
+    """Give the GPUs whose holders are to end: those that an operator fences by name with gpufleet_end_holder."""
+    change = planner.change
+    named = change.fence if planner.options["end_holder"] and change.owner == OPERATOR else {}
+    gpus = [each.gpu for each in planner.node.health.gpus]
+    return {gpu.minor for gpu in gpus if gpu.uuid in named and gpu.minor is not None}
+
+
+def _holders_are_certain(planner: ChangePlanner, held: Holdings, listed: frozenset[int], used: int) -> bool:
     """Say whether it is certain which container holds which GPU.
 
-    A container that YARN did not restrict, as under Docker, seems to hold every GPU, and must not be ended.
+    A container that YARN did not restrict, as under Docker, seems to hold every GPU, and must not be ended. The
+    NodeManager does not name the holder of a GPU that an earlier fence has taken off its list.
     """
     assigned = planner.worker.running.assigned if planner.worker.running else None
     minors = [minor for each in held.values() for minor in each]
-    known = assigned is None or held.keys() <= {name for name, _ in assigned}
+    of_listed = {name for name, each in held.items() if each & listed}
+    known = assigned is None or of_listed <= {name for name, _ in assigned}
     return known and len(set(minors)) == len(minors) <= used
 
 
@@ -189,7 +207,8 @@ def _leave_pending(planner: ChangePlanner, plan: HostPlan, reason: str) -> None:
     if not (planner.change.claims_whole_node or planner.node.marks.waiting):
         raise ConfigError(f"{reason}, and the claim does not cover the node's other GPUs", "Run again.")
     plan.restart = None
-    plan.pending = f"the fence waits, since {reason}. {_LOWERED}, or set gpufleet_end_holder to end that container"
+    other_way = "" if planner.options["end_holder"] else ", or set gpufleet_end_holder to end that container"
+    plan.pending = f"the fence waits, since {reason}. {_LOWERED}{other_way}"
     plan.facts["gpus"] = 0
     planner.marks = replace(planner.marks, waiting=planner.node.marks.waiting or reason)
     planner.resize(plan, {keys.GPU: 0}, before_the_record=False)
@@ -201,13 +220,18 @@ def _deny_unlisted_gpus(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice,
         plan.warnings.append("YARN's cgroup cannot be entered, so the GPUs off the list may stay open to containers")
     plan.acts |= bool(open_to_all and open_to_all & set(gpus.withheld))
     kept = words(device.minor for device in gpus.devices)
+    returned = [device.minor for device in gpus.devices if device not in (planner.node.devices_in_use or gpus.devices)]
     steps = (
         hooks.while_stopped,
         command("give_back", planner.hierarchy, planner.places.holders, kept).strip(),
         command("is_denied", planner.hierarchy, *gpus.withheld).strip(),
+        command("is_open", planner.hierarchy, *returned).strip(),
     )
     plan.hooks = replace(hooks, while_stopped=" && ".join(steps))
     if check:
         # Check twice. Before the stop, to avoid a needless restart.
         # After it, because only then can no new container take a GPU.
         plan.hooks = replace(plan.hooks, check_before_stop=check, check_after_stop=f"{check} stopped")
+    if planner.ended and (freed := _minors_to_free(planner)):
+        verify = command("nobody_holds", planner.hierarchy, planner.places.holders, *sorted(freed)).strip()
+        plan.hooks = replace(plan.hooks, verify=verify)

@@ -49,7 +49,10 @@ class ChangePlanner(WorkerPlanner):
 
     def restart(self, after: Configuration, start: Startup, *, fixes_kill_mode: bool = False) -> Restart:
         terms = Terms(
-            fixes_kill_mode, checks_holders=True, readmitted=self.change.overrides if self.change.start else None
+            fixes_kill_mode,
+            checks_holders=True,
+            readmitted=self.change.overrides if self.change.start else None,
+            is_forced=self.change.is_forced,
         )
         planned = plan_restart(self.node, after, start, self.options, terms)
         if isinstance(planned, Wait):

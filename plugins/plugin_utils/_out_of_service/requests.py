@@ -13,6 +13,7 @@ from .._output.lines import counted, host_list
 from .._output.results import Refusal
 from .._records.ledger import Entry
 from .._records.node import HEAL
+from .restore import BY_FORCE
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,15 @@ class Request:
     address: str = ""
     # Whether the request changes anything on the node itself.
     changes: bool = True
+    # Why the gate keeps the node from taking work, if it does.
+    against_node: str | None = None
 
 
 def approve_requests(
     draft: LedgerDraft, requests: Mapping[str, Request], share: Share, *, force: bool, deadline: int | None
-) -> None:
+) -> dict[str, str]:
+    """Enter every request, or refuse them all. Give the reason of each node that stays in an operator's drain."""
+    kept_out: dict[str, str] = {}
     hosts = {name: _host(draft, name, request) for name, request in requests.items()}
     before, budget = draft.working_gpus_out(), draft.budget(share)
     for name, request in requests.items():
@@ -39,11 +44,12 @@ def approve_requests(
             change = NodeChange(
                 lift_drain=change.lift_drain,
                 rewrite_gpu_list=change.rewrite_gpu_list and (change.claims_whole_node or change.lift_drain),
+                is_forced=change.is_forced and change.lift_drain,
             )
         drain = draft.entries.get(host, Entry()).drain
-        is_still_bad = request.report is not None and request.report.has_host_fault and not force
-        if change.lift_drain and drain and drain.mark.owner == HEAL and is_still_bad:
-            draft.notes.append((name, "it stays drained for its fault; gpufleet_force would restore it all the same"))
+        if change.lift_drain and request.against_node and (drain or host in draft.cluster.excluded_by_us):
+            draft.notes.append((name, f"it stays drained: {request.against_node}; {BY_FORCE}"))
+            kept_out |= {} if drain and drain.mark.owner == HEAL else {name: request.against_node}
             change = replace(change, lift_drain=False)
         if reason := draft.loan_obstacle(host, change):
             raise Refusal.because_of({name: reason})
@@ -67,6 +73,7 @@ def approve_requests(
             f"out or claimed{where}, that is over the budget of {budget} (gpufleet_max_unavailable). Restore others "
             "first, raise the budget, or set gpufleet_force"
         )
+    return kept_out
 
 
 def _host(draft: LedgerDraft, name: str, request: Request) -> str:

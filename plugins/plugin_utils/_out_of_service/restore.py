@@ -3,50 +3,77 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-from ...module_utils._gpu.facts import label, reasons
-from ...module_utils._gpu.model import HostHealth
+from ...module_utils._gpu.facts import label
 from ...module_utils._options import OptionError
-from .._ledger.changes import NodeChange
-from .._observe.node_state import faults_of
-from .._records.node import HEAL, Marks
+from .._gate.gate import Gate
+from .._ledger.changes import NodeChange, marks_after
+from .._observe.node_state import NodeState
+from .._records.node import HEAL
 from .._transaction.host_plan import HostPlan, would_not_start
 from .._transaction.nodemanager_restart import obstacle
 from .planner import ChangePlanner, refusal
 
+BY_FORCE = "gpufleet_force would restore it all the same"
 
-def restoring_change(
-    named: Sequence[str] | None, kinds: Collection[str], marks: Marks, health: HostHealth, *, force: bool
-) -> tuple[NodeChange, list[str]]:
-    """Give the change that lifts what may be lifted, and say what stays out.
 
-    `named` is None for every GPU. A GPU that is still bad stays out, which is an error if it was named.
+@dataclass(frozen=True)
+class Restoration:
+    change: NodeChange
+    # What stays out, and why.
+    notes: tuple[str, ...] = ()
+    # Why the node must take no work. Only the ledger knows whether it is drained.
+    against_node: str | None = None
+    # Whether an operator's unhealthy mark stays for that reason.
+    stays_unhealthy: bool = False
+
+
+def restoration(
+    node: NodeState, gate: Gate, named: Sequence[str] | None, kinds: Collection[str], *, force: bool
+) -> Restoration:
+    """Give the change that lifts what passes the gate, and say what stays out.
+
+    `named` is None for every GPU. A GPU that stays out is an error if it was named.
     """
-    uuids = [uuid for uuid in marks.fences if "fence" in kinds and (named is None or uuid in named)]
-    bad = {uuid: faults for uuid in uuids if not force and (faults := faults_of(uuid, health))}
-    labels = {each.gpu.uuid: label(each.gpu) for each in health.gpus}
-    notes = [f"{labels.get(uuid, uuid)} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]
-    lifts_withdrawal = bool(marks.withdrawal and "fence" in kinds and named is None)
-    lifts_unhealthy = bool(marks.unhealthy and "unhealthy" in kinds and named is None)
-    if fault := "" if force else "; ".join(dict.fromkeys(reasons(health.host_faults))):
-        notes += [f"all GPUs stay withdrawn: {fault}"] if lifts_withdrawal else []
-        lifts_withdrawal = False
-        if lifts_unhealthy and marks.unhealthy and marks.unhealthy.owner == HEAL:
-            notes.append(f"it stays unhealthy: {fault}")
-            lifts_unhealthy = False
-    notes = [f"{note}; gpufleet_force would restore it all the same" for note in notes]
+    marks, gate, is_whole = node.marks, Gate() if force else gate, named is None
+    change, notes = NodeChange(lift_drain="drain" in kinds and is_whole, is_forced=force), []
+    if marks.withdrawal and "fence" in kinds and is_whole:
+        notes += [f"all GPUs stay withdrawn: {'; '.join(faults)}"] if (faults := gate.against_all_gpus()) else []
+        change = replace(change, lift_withdrawal=not faults)
+
+    labels, left = {each.gpu.uuid: label(each.gpu) for each in node.health.gpus}, marks_after(marks, change, ())
+    wanted = [uuid for uuid in marks.fences if "fence" in kinds and (named is None or uuid in named)]
+    bad = {uuid: faults for uuid in wanted if (faults := gate.against_gpu(uuid, left))}
+    notes += [f"{labels.get(uuid, uuid)} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]
     if named is not None and notes:
-        raise OptionError(". ".join(notes))
+        raise OptionError(f"{'. '.join(notes)}; {BY_FORCE}")
+    # A drained node must not start on files that offer a fenced GPU, and a cut-short restart may have been a restore's.
+    rewrites = marks.bars_any and ("fence" in kinds or _would_offer_barred_gpu(node))
+    change = replace(
+        change,
+        lift=tuple(uuid for uuid in wanted if uuid not in bad),
+        rewrite_gpu_list=rewrites or node.interrupted is not None,
+    )
+
+    against_node = "; ".join(gate.against_node(marks_after(marks, change, ()))) or None
+    mark = marks.unhealthy if "unhealthy" in kinds and is_whole else None
+    notes += [f"it stays unhealthy: {against_node}"] if mark and against_node else []
+    notes = [f"{note}; {BY_FORCE}" for note in notes]
     if named is not None and marks.withdrawal:
         notes.append("all GPUs stay withdrawn; restore without gpufleet_gpus ends that")
-    change = NodeChange(
-        lift=tuple(uuid for uuid in uuids if uuid not in bad),
-        lift_withdrawal=lifts_withdrawal,
-        lift_unhealthy=lifts_unhealthy,
-        lift_drain="drain" in kinds and named is None,
-        rewrite_gpu_list="fence" in kinds and marks.bars_any,
-    )
-    return change, notes
+    change = replace(change, lift_unhealthy=bool(mark) and not against_node)
+    return Restoration(change, tuple(notes), against_node, bool(mark and against_node and mark.owner != HEAL))
+
+
+def _would_offer_barred_gpu(node: NodeState) -> bool:
+    listed = {device.minor for device in node.worker.startup.devices or ()}
+    return any(each.gpu.minor in listed and node.marks.bars(each.gpu.uuid) for each in node.health.gpus)
+
+
+def stays_out(against_node: str) -> str:
+    cause = against_node.rstrip(".")
+    return f"It stays out of service, since {cause}. Mend that, or fence the GPU if only one has failed."
 
 
 def plan_start(planner: ChangePlanner, plan: HostPlan) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ...module_utils._options import BUDGET, REQUEST, Spec
 from .._ansible.display import show, show_about
@@ -19,7 +20,7 @@ from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.budget import Share
-from .._ledger.changes import NodeChange
+from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.claims import (
     CHANGE_FAILED,
     Assignment,
@@ -34,16 +35,19 @@ from .._ledger.claims import (
 )
 from .._ledger.cluster_ledger import LEDGER_TASK, ClusterLedger
 from .._ledger.draft import LedgerDraft
+from .._ledger.node_report import REPORT_TASK, read_report
 from .._observe.channel import Channel
 from .._output.artifact import Artifact, of_changes, published, slice_name
 from .._output.results import Failure, HostError, Refusal, Result, error_in, failed
 from .._records.documents import pack, unpack
 from .._records.node import operators_mark
+from .._records.remembered import Remembered
 from .apply import NODE_SPEC, REQUEST_SPEC, apply_change, change_node
 from .drain import end_drain
 from .drain_wait import await_drains
 from .requests import Request, approve_requests
-from .summary import Outcome, plan_lines, summary
+from .restore import stays_out
+from .summary import Outcome, plan_lines, summary, unused_option_lines
 from .targets import TARGET_SPEC, targets_in_play
 
 OBSERVE_SPEC = NODE_SPEC | REQUEST_SPEC
@@ -53,17 +57,19 @@ RUN_SPEC: Spec = {
     **REQUEST,
     "action": REQUEST_SPEC["action"],
     "gpus": REQUEST_SPEC["gpus"],
+    "restore": REQUEST_SPEC["restore"],
     "drain_deadline": {"type": "int"},
     "drain_wait": {"type": "int", "default": 0},
 }
 _OBSERVE_TASK = HostTask(OBSERVE_SPEC, "node_service")
+_MOST_SECOND_LOOKS = 5
 # The names under which the role registers its results.
 _OBSERVED, _CLAIMED = "__gpufleet_observed", "__gpufleet_claimed"
 
 
-def observe(host: Channel, options: Options, by: str) -> Result:
+def observe(host: Channel, options: Options, by: str, remembered: Remembered | None = None) -> Result:
     """Look at one target, and plan what the request means for it. Nothing is changed."""
-    plan = change_node(host, options, by, dry_run=True)
+    plan = change_node(host, options, by, dry_run=True, remembered=remembered)
     if plan.get("failed"):
         return {"error": plan["msg"]}
     return plan | {"would_change": plan["changed"], "changed": False, "diff": []}
@@ -76,15 +82,18 @@ def claim(play: Play, options: Options) -> Result:
     # What such a host has registered is from an earlier use of the role.
     plans |= {name: {"error": "it has failed earlier in this play"} for name in play.failed_earlier if name in plans}
     run = ledger.begin_run(options)
-    for name in ledger.outdated(run, reports_in(plans)):
-        plans[name] = play.result_on(name, _OBSERVE_TASK, partial(observe, by=run.by), action=options["action"])
+    for name, remembered in ledger.outdated(run, _reports(play, plans), waived=options["action"] == "restore").items():
+        again = partial(observe, by=run.by, remembered=remembered)
+        plans[name] = play.result_on(name, _OBSERVE_TASK, again, action=options["action"])
     requests = _requests(play, options, plans)
     ledger.visit_expired_claims(run, plans)
 
     with ledger.locked(run) as draft:
-        approve_requests(draft, requests, budget, force=options["force"], deadline=options["drain_deadline"])
+        drained = approve_requests(draft, requests, budget, force=options["force"], deadline=options["drain_deadline"])
     claims = Claims.of(draft)
-    show(plan_lines(draft, plans, is_check_mode=play.is_check_mode))
+    show([*plan_lines(draft, plans, is_check_mode=play.is_check_mode), *unused_option_lines(options)])
+    kept_out = {name: stays_out(reason) for name, reason in drained.items()}
+    kept_out |= {name: plan["stays_out"] for name, plan in plans.items() if plan.get("stays_out")}
 
     is_drain, until = options["action"] == "drain", time.time() + options["drain_wait"]
     if is_drain and not play.is_check_mode:
@@ -98,7 +107,10 @@ def claim(play: Play, options: Options) -> Result:
         "claims": pack(claims),
         "assignments": assignments(claims, ledger, watched),
         "until": until,
-        "held_back": [name for name, plan in plans.items() if plan.get("left_out") and not options["gpus"]],
+        "held_back": [
+            name for name, plan in plans.items() if name in kept_out or (plan.get("left_out") and not options["gpus"])
+        ],
+        "kept_out": kept_out,
     }
 
 
@@ -135,8 +147,13 @@ def release(play: Play, options: Options) -> Result:
             outcome.results |= _undone_drains(outcome, outcome.draft)
         except (HostError, Refusal) as error:
             outcome.failures.append(Failure(unreleased(error) if claims.need_release else str(error)))
+    for name, reason in claimed["kept_out"].items():
+        outcome.results[name] |= {} if failure_in(outcome.results[name]) else failed(reason)
     show(summary(play, options, outcome))
-    failures = [*outcome.failures, *(Failure(CHANGE_FAILED, name) for name in outcome.failed_nodes)]
+    failures = [
+        *outcome.failures,
+        *(Failure(claimed["kept_out"].get(name, CHANGE_FAILED), name) for name in outcome.failed_nodes),
+    ]
     return play.conclude(failures, _artifact(play, options, outcome.results, failed=bool(failures)))
 
 
@@ -155,14 +172,23 @@ def _targets(play: Play, options: Options) -> list[str]:
     return [name for name in targets_in_play(play, options, advice) if name in ours]
 
 
+def _reports(play: Play, plans: Mapping[str, Mapping[str, Any]]) -> dict[str, NodeReport]:
+    """Give each target's report, also where its plan has failed: what the ledger remembers may be the cure."""
+    reports = reports_in(plans)
+    failing = [name for name, plan in plans.items() if name not in reports and not plan.get("is_unreachable")]
+    for name in [name for name in failing if name in play.batch][:_MOST_SECOND_LOOKS]:
+        with suppress(HostError):
+            reports[name] = play.run_on(name, REPORT_TASK, read_report)
+    return reports
+
+
 def _requests(play: Play, options: Options, plans: Mapping[str, Mapping[str, str]]) -> dict[str, Request]:
     """Give each target's request. A node that cannot be reached can still be drained; any other failure refuses."""
     requests, reports, at_fault = {}, reports_in(plans), {}
     for name, plan in plans.items():
         if name in reports:
-            requests[name] = Request(
-                unpack(NodeChange, plan["order"]), reports[name], changes=bool(plan["would_change"])
-            )
+            change, changes = unpack(NodeChange, plan["order"]), bool(plan["would_change"])
+            requests[name] = Request(change, reports[name], changes=changes, against_node=plan["unfit_for_work"])
         elif plan.get("is_unreachable") and options["action"] == "drain":
             mark = operators_mark(who(play.variables), time.time(), options["reason"])
             requests[name] = Request(NodeChange(drain=mark), None, play.address_of(name))

@@ -15,7 +15,7 @@ from .._output.acts import Act, done, will_do
 from .._output.capacity import largest_request_lines, out_of_service_line
 from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, counted, grouped, next_step
 from .._output.results import Failure, Result
-from .acts import with_reason
+from .acts import lifted
 from .gpu_names import means_all
 
 _UNREACHED = "it cannot be reached, so any override of its resources is lost, and restore must wait until it is back"
@@ -59,6 +59,12 @@ def plan_lines(draft: LedgerDraft, plans: Mapping[str, Mapping[str, Any]], *, is
     return [*grouped(texts, ""), *grouped(notes, WARNING)]
 
 
+def unused_option_lines(options: Options) -> Iterator[Line]:
+    """Warn of an option that this run will not act on, though the operator may count on it."""
+    if options["action"] == "restore" and options["gpus"] and "fence" not in options["restore"]:
+        yield "gpufleet_restore has no effect beside gpufleet_gpus, which lifts fences alone", WARNING
+
+
 def summary(play: Play, options: Options, outcome: Outcome) -> Iterator[Line]:
     claims, draft, failed_nodes = outcome.claims, outcome.draft, outcome.failed_nodes
     if not play.is_check_mode:
@@ -87,7 +93,7 @@ def _exclusion_acts(approved: ApprovedChange) -> list[Act]:
         return []
     if approved.change.drain:
         return [("exclude", "it at the ResourceManager, so that it drains")]
-    return [("lift", with_reason("the drain", approved.lifted_drain) if approved.lifted_drain else "the drain")]
+    return lifted("drain", approved.lifted_drain, None) or [("lift", "the drain")]
 
 
 def _node_text(name: str, outcome: Outcome) -> str:
@@ -116,16 +122,19 @@ def _next_steps(play: Play, options: Options, outcome: Outcome) -> Iterator[Line
     action, failed = options["action"] or "", list(outcome.failed_nodes)
     gpus = {"gpus": ",".join(options["gpus"])} if options["gpus"] else {}
 
+    kinds = {} if len(set(options["restore"])) == 3 else {"restore": ",".join(options["restore"])}
+
     def command(playbook: str, names: Sequence[str], **variables: object) -> str:
         return play.command(playbook, target=",".join(names), **variables)
 
-    if failed:
+    if failed and not set(failed) <= set(outcome.held_back):
         yield next_step("Mend that, and run the same command again. To see each node's state", play.command("audit"))
     if pending := [name for name, result in outcome.results.items() if result.get("pending") and action == "fence"]:
         yield next_step("To finish the fence once that container has ended", command("fence", pending, **gpus))
-    if held_back := [name for name in outcome.held_back if name not in failed]:
+    if held_back := outcome.held_back:
         yield next_step("To see each fault and its cure", play.command("audit"))
-        yield next_step("To restore it in spite of the fault", command("restore", held_back, force="true"))
+        yield next_step("Once that is mended", command("restore", held_back, **kinds))
+        yield next_step("To restore it in spite of the fault", command("restore", held_back, **kinds, force="true"))
     out = [name for name in outcome.results if name not in failed]
     if outcome.draining:
         wait = command("drain", list(outcome.draining), drain_wait=3600)

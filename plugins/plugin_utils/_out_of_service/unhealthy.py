@@ -38,7 +38,7 @@ def plan_unhealthy_mark(planner: ChangePlanner, plan: HostPlan) -> None:
     )
     # Heal marks a node only where the user has chosen that by name.
     is_gentle = (
-        not (planner.options["allow_killing_containers"] or planner.change.owner == HEAL)
+        not (planner.options["allow_killing_containers"] or planner.change.mark_unhealthy.owner == HEAL)
         and at_rm.state is not YarnState.UNHEALTHY
     )
     if changes and is_gentle and node.is_busy:

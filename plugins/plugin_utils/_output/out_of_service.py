@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 from .._records.ledger import Entry as LedgerEntry
@@ -15,21 +14,21 @@ Item = dict[str, Any]
 _CONTAINER = re.compile(r"container_(?:e\d+_)?(\d+_\d+)_\d+_\d+")
 
 
-def _item(kind: str, mark: Mark, gpu: str | None = None, pending: str | None = None) -> Item:
-    return {"kind": kind, "gpu": gpu, **asdict(mark), "pending": pending}
+def _items(kind: str, mark: Mark | None, gpu: str | None = None, pending: str | None = None) -> list[Item]:
+    return [{"kind": kind, "gpu": gpu, **claim.facts(), "pending": pending} for claim in (mark.claims if mark else ())]
 
 
 def of_marks(marks: Marks) -> list[Item]:
     return [
-        *(_item("fence", mark, uuid, marks.waiting) for uuid, mark in marks.fences.items()),
-        *([_item("withdrawal", marks.withdrawal, None, marks.waiting)] if marks.withdrawal else ()),
-        *([_item("unhealthy", marks.unhealthy)] if marks.unhealthy else ()),
+        *(item for uuid, mark in marks.fences.items() for item in _items("fence", mark, uuid, marks.waiting)),
+        *_items("withdrawal", marks.withdrawal, None, marks.waiting),
+        *_items("unhealthy", marks.unhealthy),
     ]
 
 
 def of_entry(entry: LedgerEntry) -> list[Item]:
     pending = "its restore is unfinished" if entry.drain and entry.drain.returning else None
-    return [*of_marks(entry.marks), *([_item("drain", entry.drain.mark, None, pending)] if entry.drain else ())]
+    return [*of_marks(entry.marks), *_items("drain", entry.drain.mark if entry.drain else None, None, pending)]
 
 
 def described(item: Item, draining: Sequence[str] | None = None) -> str:

@@ -13,6 +13,8 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 from .._hadoop.files import Absence, ConfigUnknown, Place
 
 FORMAT = 1
+# A node's record or a ledger in which one mark covers another. Releases that do not know that must not read it.
+FORMAT_WITH_COVERS = 2
 Kind = TypeVar("Kind")
 
 
@@ -70,7 +72,7 @@ def unpack(kind: type[Kind], word: str) -> Kind:
     return load(kind, json.loads(zlib.decompress(base64.b64decode(word))))
 
 
-def read_document(path: str, content: bytes | Absence) -> dict[str, Any] | None:
+def read_document(path: str, content: bytes | Absence, newest: int = FORMAT) -> dict[str, Any] | None:
     """Read one of our JSON files, without its format. A damaged one is an error, and never counts as none."""
     if content is Absence.MISSING:
         return None
@@ -83,16 +85,16 @@ def read_document(path: str, content: bytes | Absence) -> dict[str, Any] | None:
         raise damaged(path) from None
     if type(version) is not int or version < FORMAT:
         raise damaged(path)
-    if version > FORMAT:
+    if version > newest:
         raise ConfigUnknown("our record is from a newer gpufleet.yarn", "Upgrade the collection.", Place(path))
     return document
 
 
-def read_as(kind: type[Kind], path: str, content: bytes | Absence) -> Kind | None:
-    document = read_document(path, content)
+def read_as(kind: type[Kind], path: str, content: bytes | Absence, newest: int = FORMAT) -> Kind | None:
+    document = read_document(path, content, newest)
     try:
         return None if document is None else load(kind, document)
-    except (TypeError, KeyError):
+    except (TypeError, KeyError, RecursionError):
         raise damaged(path) from None
 
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
-from .documents import FORMAT, to_json
+from .documents import FORMAT, FORMAT_WITH_COVERS, to_json
 from .memory import Memory
 from .node import NO_MARKS, Mark, Marks
 
 NAME = "ledger.json"
+BACKUP = f"{NAME}~"
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ class Ledger:
     heal: Switch = Switch()
 
     def encode(self) -> bytes:
-        return f'{{"format":{FORMAT}{"," if self != Ledger() else ""}{to_json(self)[1:]}\n'.encode()
+        covers = any(
+            entry.marks.has_covered_marks or (entry.drain and entry.drain.mark.covers) for entry in self.nodes.values()
+        )
+        version = FORMAT_WITH_COVERS if covers else FORMAT
+        return f'{{"format":{version}{"," if self != Ledger() else ""}{to_json(self)[1:]}\n'.encode()
 
 
 def merged(copies: Iterable[Ledger]) -> Ledger:

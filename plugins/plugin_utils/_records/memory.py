@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from .node import HEAL, Mark, Marks
+from .node import HEAL, Mark, Marks, heals_claim
 
 # The subject of a fault that is no single GPU's.
 HOST = "host"
@@ -107,9 +107,12 @@ class Memory:
         ]
         memory = self
         for subject, what, before, after in pairs:
-            if after and after != before:
-                memory = memory.marked(now, subject, what, after)
-            elif before and not after:
-                ends_fault = subject != HOST or before.owner == HEAL or before is old.withdrawal
+            old_claims, new_claims = before.claims if before else (), after.claims if after else ()
+            for mark in (mark for mark in reversed(new_claims) if mark not in old_claims):
+                memory = memory.marked(now, subject, what, mark)
+            if before and not after:
+                ends_fault = subject != HOST or heals_claim(before) or before is old.withdrawal
                 memory = memory.unmarked(now, subject if ends_fault else None, what, is_still_bad=subject in still_bad)
+            elif heals_claim(before) and not heals_claim(after):
+                memory = memory.unmarked(now, subject, f"{what} by heal", is_still_bad=subject in still_bad)
         return memory

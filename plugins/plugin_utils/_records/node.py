@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timezone
 
 from ...module_utils._shell import excerpt
 from .._hadoop.files import Absence
-from .documents import FORMAT, read_as
+from .documents import FORMAT, FORMAT_WITH_COVERS, read_as
 
 NAME = "node.json"
 # Who may undo a mark: an operator any, the others only their own.
@@ -44,9 +44,38 @@ class Mark:
     by: str
     since: str
     reason: str
+    # Heal's mark on the same thing, which an operator has marked after it. Each is lifted by itself.
+    covers: Mark | None = None
+
+    @property
+    def claims(self) -> tuple[Mark, ...]:
+        return (replace(self, covers=None), self.covers) if self.covers else (self,)
+
+    def facts(self) -> dict[str, str]:
+        """Give the public shape, which the reports have."""
+        return {"owner": self.owner, "by": self.by, "since": self.since, "reason": self.reason}
 
     def __str__(self) -> str:
         return f"since {self.since}, by {self.by}: {self.reason}"
+
+
+def heals_claim(mark: Mark | None) -> Mark | None:
+    return mark if mark is None or mark.owner == HEAL else mark.covers
+
+
+def mark_after(present: Mark | None, wanted: Mark | None, lifted_by: str | None) -> Mark | None:
+    """Give the mark that stands once `wanted` is added, or once that owner has lifted what it may.
+
+    An operator lifts any mark, and the others only their own. Heal's mark stays beneath an operator's.
+    """
+    if present is None:
+        return wanted
+    if lifted_by in (OPERATOR, present.owner):
+        return None
+    if lifted_by == HEAL:
+        return replace(present, covers=None)
+    is_taken_over = wanted and wanted.owner == OPERATOR != present.owner
+    return replace(wanted, covers=heals_claim(present)) if wanted and is_taken_over else present
 
 
 def operators_mark(by: str, now: float, reason: str | None) -> Mark:
@@ -74,6 +103,10 @@ class Marks:
     def bars_any(self) -> bool:
         return bool(self.fences or self.withdrawal)
 
+    @property
+    def has_covered_marks(self) -> bool:
+        return any(mark and mark.covers for mark in (*self.fences.values(), self.withdrawal, self.unhealthy))
+
     def bars(self, uuid: str | None) -> bool:
         return self.withdrawal is not None or uuid in self.fences
 
@@ -92,8 +125,10 @@ class Record:
     yarn_home: str | None = None
 
     def encode(self) -> bytes:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1).encode() + b"\n"
+        fields = asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("covers", None)))
+        version = FORMAT_WITH_COVERS if self.marks.has_covered_marks else FORMAT
+        return json.dumps({"format": version, **fields}, indent=1).encode() + b"\n"
 
 
 def read_record(path: str, content: bytes | Absence) -> Record | None:
-    return read_as(Record, path, content)
+    return read_as(Record, path, content, FORMAT_WITH_COVERS)

@@ -22,6 +22,7 @@ from .._ansible.options import Options
 from .._hadoop import java, keys, resource_types, web_addresses
 from .._hadoop.daemon_files import load_daemon_files
 from .._hadoop.files import ConfigError, Place, unreadable
+from .._hadoop.version import check_versions
 from .._ledger.changes import NodeReport
 from .._ledger.store import read_ledger
 from .._observe.channel import Channel
@@ -109,6 +110,7 @@ class SafeModeHost:
         return plan
 
     def _check(self, verb: str) -> None:
+        check_versions(self.daemon.version, self.cluster.version if self.cluster else None)
         if self.scheduler is None:
             message = f"{self.config.trimmed(keys.SCHEDULER)} {self.file} cannot hold applications".replace("  ", " ")
             raise ConfigError(

@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from .._hadoop import keys
-from .._hadoop.device_list import Device
-from .._hadoop.evidence import PathInfo
-from .._hadoop.executor_cfg import NAME, ExecutorCfg, parse_executor_cfg
+from .._hadoop.evidence import Evidence
+from .._hadoop.executor_cfg import MAJOR, NAME, ExecutorCfg, parse_executor_cfg
 from .._hadoop.executor_cfg_edit import edit_executor_cfg
+from .._hadoop.executor_launch import has_wrong_major, is_usable_root
 from .._hadoop.files import Absence, ConfigError, Place, unreadable
-from .._observe.executor_files import ExecutorFile
+from .._observe.executor import ExecutorFile
 from .._transaction.transaction import FileChange, Phase
 from .host_files import executor_cfg
 
 Values = Mapping[tuple[str, str], str]
-_MINORS = ("gpu", "gpu.allowed-device-minor-numbers")
+_ROOT = ("cgroups", "root")
 
 
 def gpu_values(cgroup_root: str, hierarchy: str) -> Values:
     return {
         ("gpu", "module.enabled"): "true",
-        ("cgroups", "root"): cgroup_root,
+        _ROOT: cgroup_root,
         ("cgroups", "yarn-hierarchy"): hierarchy,
     }
 
 
 def _differing(cfg: ExecutorCfg | None, values: Values) -> dict[tuple[str, str], str | None]:
-    def present(key: tuple[str, str]) -> str:
-        return ((cfg and cfg.get(*key)) or "").strip("/")
+    def is_right(key: tuple[str, str], value: str) -> bool:
+        present = (cfg and cfg.get(*key)) or ""
+        return present.strip("/") == value.strip("/") and (key != _ROOT or is_usable_root(present))
 
-    return {key: value for key, value in values.items() if present(key) != value.strip("/")}
+    return {key: value for key, value in values.items() if not is_right(key, value)}
 
 
 def advice(file: ExecutorFile | None, values: Values) -> dict[str, str | None]:
@@ -39,9 +40,10 @@ def advice(file: ExecutorFile | None, values: Values) -> dict[str, str | None]:
 
 
 def plan(
-    file: ExecutorFile | None, program: PathInfo, values: Values, devices: Sequence[Device]
+    file: ExecutorFile | None, evidence: Evidence, program_path: str, values: Values
 ) -> tuple[FileChange | None, str | None]:
     """Plan the change of container-executor.cfg, and give the executor's group. Without a program there is neither."""
+    program = evidence.path(program_path)
     if file is None or not program.exists:
         return None, None
     if isinstance(file.content, Absence) and file.content is not Absence.MISSING:
@@ -52,11 +54,7 @@ def plan(
     # The program's own group is the only one that it accepts.
     group = program.group if program.group != "UNKNOWN" else cfg.get("", keys.EXECUTOR_GROUP) or ""
     wanted = _differing(cfg, {("", keys.EXECUTOR_GROUP): group, **values})
-    if limit := cfg.get(*_MINORS):
-        allowed = [minor.strip() for minor in limit.split(",")]
-        if beyond := [str(device.minor) for device in devices if str(device.minor) not in allowed]:
-            fix = "Remove that line, or reserve those GPUs with gpufleet_reserved_gpus."
-            raise ConfigError(f"{_MINORS[1]} leaves out minor {', '.join(beyond)}", fix, cfg.place(*_MINORS))
+    wanted |= {MAJOR: None} if has_wrong_major(cfg, evidence) else {}
     try:
         after = edit_executor_cfg(content, wanted)
     except ValueError as error:

@@ -100,7 +100,8 @@ def gpus_after_marks(
     for judged in health.gpus:
         gpu = judged.gpu
         is_well = judged.verdict not in (FAILED, UNKNOWN) and not health.host_faults
-        stays = gpu.minor in on_offer or gpu.uuid in lifted
+        # A withdrawal may be pending or undone, so a GPU that is still on the list returns only if it is well.
+        stays = (gpu.minor in on_offer and (is_well or not old.withdrawal)) or gpu.uuid in lifted
         if gpu not in reserved and (stays or gpu.uuid in _offered(record) or (old.withdrawal and is_well)):
             ours.append(gpu)
             if (stays or is_well) and not marks.bars(gpu.uuid):

@@ -73,6 +73,10 @@ class Places:
         return f"{self.state_dir}/unhealthy"
 
     @property
+    def canary(self) -> str:
+        return f"{self.state_dir}/canary.json"
+
+    @property
     def boot_stamp(self) -> str:
         return f"{self.state_dir}/listed-in-boot"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ...module_utils._shell import command
@@ -10,6 +10,8 @@ from .._ansible.options import Options
 from .._hadoop import executor, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST, DaemonFiles
+from .._hadoop.executor_cfg import parse_executor_cfg
+from .._hadoop.executor_launch import evidence_after_edit
 from .._hadoop.files import Absence, ConfigUnknown
 from .._hadoop.nodemanager_start import predict_start
 from .._hadoop.problem import Problem
@@ -17,8 +19,10 @@ from .._hadoop.startup import Startup
 from .._hadoop.version import release_of
 from .._observe.node_state import NodeState
 from .._observe.nodemanager import Worker, inspect_files
+from .._observe.restart_hazards import changes_job_user
 from .._records.node import Record
 from .._transaction.host_plan import HostPlan, own_changes, would_not_start
+from .._transaction.nodemanager_restart import executor_check
 from .._transaction.transaction import FileChange, Hooks, Phase
 from . import executor_changes, host_files, settings
 from .gpu_choice import GpuChoice
@@ -34,6 +38,17 @@ def hierarchy_of(worker: Worker, config: Configuration, host_root: str) -> str:
     return f"{prefix}{root}/devices/{settings.plain_hierarchy(config)}"
 
 
+def with_fresh_caches(hooks: Hooks, after: Configuration) -> Hooks:
+    """Add what makes the next NodeManager clear its caches, whose files belong to the old user of the jobs."""
+    state = f"{(after.get(keys.NM_RECOVERY_DIR) or '').removeprefix('file://')}/yarn-nm-state"
+    return replace(
+        hooks,
+        while_stopped=f"{hooks.while_stopped} && {command('set_state_aside', state)}",
+        undo=f"{hooks.undo}\n{command('bring_state_back', state)}",
+        afterwards=command("as_user", "rm", "-rf", f"{state}.old"),
+    )
+
+
 class WorkerPlanner:
     def __init__(self, node: NodeState, options: Options) -> None:
         self.node, self.options = node, options
@@ -41,7 +56,13 @@ class WorkerPlanner:
         self.places = Places.of(self.daemon, options["state_dir"])
         self.list_path = f"{self.daemon.conf_dir}/{GPU_LIST}"
         self.daemon.user.fetch(
-            [*self.places.installed(), self.places.denied_minors, self.places.unhealthy, self.list_path]
+            [
+                *self.places.installed(),
+                self.places.denied_minors,
+                self.places.unhealthy,
+                self.places.canary,
+                self.list_path,
+            ]
         )
         self.record = self.new_record = node.record
         self.site = SiteChanges(self.daemon)
@@ -76,23 +97,26 @@ class WorkerPlanner:
                 message = "the NodeManager is stopped, so where its container-executor is cannot be told"
                 raise ConfigUnknown(message, f"Start it, or set {keys.EXECUTOR_PATH} in gpufleet_properties.")
             values = executor_changes.gpu_values(cgroup_root, settings.plain_hierarchy(after))
-            change, group = executor_changes.plan(executor_file, evidence.path(program), values, gpus.devices)
-            plan.changes += [change] if change else []
+            change, group = executor_changes.plan(executor_file, evidence, program, values)
+            if change and change.after:
+                plan.changes.append(change)
+                evidence = evidence_after_edit(evidence, program, parse_executor_cfg(change.path, change.after))
             if group and after.trimmed(keys.EXECUTOR_GROUP) != group:
                 self.site.apply([Wanted(keys.EXECUTOR_GROUP, group)])
+            cfg = evidence.executor_cfg
+            if cfg and after.boolean(keys.CGROUP_MOUNT, False) and not executor.may_mount_cgroups(cfg):
+                self.site.apply([Wanted(keys.CGROUP_MOUNT, "false")])
         start = predict_start(self.new_files()[0], release_of(self.daemon.version), evidence)
         for problem in start.problems:
-            if problem.fatal and not self._is_mended(problem, after, cgroup_root, edits_cfg=bool(plan.changes)):
+            if problem.fatal and not self._is_mended(problem, after, cgroup_root):
                 raise would_not_start(self.daemon, problem)
         return start
 
-    def _is_mended(self, problem: Problem, after: Configuration, cgroup_root: str | None, *, edits_cfg: bool) -> bool:
+    def _is_mended(self, problem: Problem, after: Configuration, cgroup_root: str | None) -> bool:
         """Say whether the transaction removes this fault, and checks that it has, before it stops the daemon."""
         if problem.rule == "recovery-dir-unwritable":
             return after.get(keys.NM_RECOVERY_DIR) == settings.own_recovery_dir(self.options)
-        if problem.rule == "executor-check-failed":
-            return edits_cfg
-        return problem.rule.startswith("cgroup-") and cgroup_root is not None
+        return problem.rule in ("cgroup-devices-missing", "cgroup-hierarchy-unwritable") and cgroup_root is not None
 
     def own_changes(self, contents: Mapping[str, bytes | None], phase: Phase) -> list[FileChange]:
         return own_changes(self.daemon, contents, phase, self.places.installed())
@@ -100,33 +124,35 @@ class WorkerPlanner:
     def hooks(
         self, plan: HostPlan, after: Configuration, gpus: GpuChoice | None, cgroup: tuple[str, str] | None
     ) -> Hooks:
-        boot = command("sh", self.places.boot_script, "keep-list").strip()
         steps = [
-            f"{boot} unchanged",
+            command("sh", self.places.boot_script, "keep-list", "unchanged"),
             command("can_use", "x", self.places.health_script),
             command("make_directory", self.places.health_cache),
         ]
         if after.get(keys.NM_RECOVERY_DIR) == settings.own_recovery_dir(self.options):
             steps.append(command("make_directory", settings.own_recovery_dir(self.options)))
-        program = executor.program_path(after, self.daemon.yarn_home, self.daemon.cwd)
         hooks = Hooks()
-        if cgroup and gpus and program and not plan.pending:
-            steps += [command("cgroup_is_ready", "/".join(cgroup)), command("executor_accepts", program)]
-            denied = self.daemon.user.read_file(self.places.denied_minors)
-            before = (
-                [word for word in denied.decode("ascii", "replace").split() if word.isdecimal()]
-                if isinstance(denied, bytes)
-                else []
-            )
-            hooks = Hooks(while_stopped=" ".join([boot, *map(str, gpus.withheld)]), undo=" ".join([boot, *before]))
-        if plan.restart and plan.effects:
-            state = f"{(after.get(keys.NM_RECOVERY_DIR) or '').removeprefix('file://')}/yarn-nm-state"
-            hooks = Hooks(
-                while_stopped=f"{hooks.while_stopped} && {command('set_state_aside', state)}",
-                undo=f"{hooks.undo}\n{command('bring_state_back', state)}",
-                afterwards=command("as_user", "rm", "-rf", f"{state}.old"),
-            )
+        if cgroup and gpus and not plan.pending:
+            steps.append(command("cgroup_is_ready", "/".join(cgroup)))
+            if not plan.restart and any(change.path.endswith(".cfg") for change in plan.changes):
+                steps.insert(0, executor_check(self.daemon, after))
+            hooks = Hooks(while_stopped=self.denying(gpus.withheld), undo=self.denying(self.denied_minors))
+        if plan.restart and changes_job_user(self.node.in_force, after):
+            hooks = with_fresh_caches(hooks, after)
         return replace(hooks, prepare=" && ".join(line.strip() for line in steps))
+
+    def denying(self, minors: Iterable[int]) -> str:
+        """Give the command after which our rules in YARN's cgroup deny exactly these GPUs."""
+        return command("sh", self.places.boot_script, "keep-list", *minors).strip()
+
+    @property
+    def denied_minors(self) -> list[int]:
+        """The GPUs that our rules deny. If that file was lost with the record, those that the marks bar."""
+        content = self.daemon.user.read_file(self.places.denied_minors)
+        if isinstance(content, bytes):
+            return [int(word) for word in content.decode("ascii", "replace").split() if word.isdecimal()]
+        barred = [each.gpu for each in self.node.health.gpus if self.node.marks.bars(each.gpu.uuid)]
+        return [gpu.minor for gpu in barred if gpu.minor is not None and self.node.is_record_rebuilt]
 
     def scripts(
         self, after: Configuration, cgroup: tuple[str, str] | None, *, spares_containers: bool
@@ -153,4 +179,8 @@ class WorkerPlanner:
         contents = {self.places.record: self.new_record.encode()}
         if gpus:
             contents[self.places.offered_gpus] = "".join(f"{uuid}\n" for uuid in gpus.at_boot(record.marks)).encode()
-        return self.own_changes(contents, phase)
+        changes = self.own_changes(contents, phase)
+        if self.denied_minors and self.daemon.user.read_file(self.places.denied_minors) is Absence.MISSING:
+            denied = f"{' '.join(map(str, self.denied_minors))}\n".encode()
+            changes += self.own_changes({self.places.denied_minors: denied}, Phase.EARLY)
+        return changes

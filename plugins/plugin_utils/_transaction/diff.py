@@ -1,4 +1,4 @@
-"""What `--diff` shows: the changed lines alone, without passwords and without our own scripts."""
+"""What `--diff` shows: the changed lines alone, without passwords and without our own scripts and records."""
 
 from __future__ import annotations
 
@@ -25,6 +25,9 @@ def diffs(changes: Iterable[FileChange], configs: Iterable[Configuration]) -> li
 
 def _diff(change: FileChange, secrets: set[str]) -> str:
     old, new = [change.path if content is not None else "/dev/null" for content in (change.before, change.after)]
+    # A record has the time in it, and may hold the text of Hadoop's files.
+    if change.mode and change.path.endswith(".json"):
+        return f"--- {old}\n+++ {new}\n@@ a record of gpufleet.yarn, which is not shown @@\n"
     if change.mode and posixpath.basename(posixpath.dirname(change.path)) == "bin":
         return f"--- {old}\n+++ {new}\n@@ a script of gpufleet.yarn, which is not shown @@\n"
     is_xml = change.path.endswith(".xml")

@@ -9,24 +9,25 @@ from .._ansible.options import Options
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.problem import Problem
+from .._hadoop.startup import Startup
 from .._observe.channel import Channel
 from .._observe.daemon import Daemon
 from .._output.results import Result, failed
 from .diff import diffs
-from .transaction import Ending, FileChange, Hooks, Phase, Restart, await_transactions, transact
+from .transaction import Ending, FileChange, Hooks, Outcome, Phase, Restart, await_transactions, transact
 
 _TURNS = 10
 _PROVIDER, _LOCAL = "yarn.resourcemanager.configuration.provider-class", "LocalConfigurationProvider"
 _UNCONFIRMED = "The change was made, but {reason}."
+_NO_BETTER = "The {daemon} was restarted on its present files, and did not come up ({reason})."
 _FAILURES = {
     Ending.REFUSED: "Nothing was changed: {reason}",
     Ending.OVERTAKEN: "Nothing was changed: {reason}",
     Ending.STUCK: "The {daemon} did not stop ({reason}), so its XML files are unchanged. It may yet stop: run again.",
-    Ending.ROLLED_BACK: (
-        "The {daemon} did not come up with the new files ({reason}), so the old ones are back. See its log."
-    ),
+    Ending.ROLLED_BACK: "The {daemon} did not come up with the new files ({reason}), so the old ones are back.",
     Ending.UNSETTLED: "The {daemon} is up with the new files, but {reason}. A later run takes it from there.",
-    Ending.STRANDED: "THE {daemon} IS DOWN: {reason}. See its log.",
+    Ending.STRANDED: "THE {daemon} IS DOWN: {reason}.",
+    Ending.OUT_OF_SERVICE: "The {daemon} runs, but is not back in service: {reason}. Run again once that is mended.",
 }
 
 
@@ -55,6 +56,12 @@ def would_not_start(daemon: Daemon, problem: Problem) -> ConfigError:
     return ConfigError(message, problem.fix, problem.place)
 
 
+def check_launches(start: Startup) -> None:
+    if problem := start.launch_problem:
+        message = f"the NodeManager would not run jobs as it should, so nothing is written: {problem.message}"
+        raise ConfigError(message, problem.fix, problem.place)
+
+
 def own_changes(
     daemon: Daemon, contents: Mapping[str, bytes | None], phase: Phase, modes: Mapping[str, str]
 ) -> list[FileChange]:
@@ -78,8 +85,7 @@ def apply(host: Channel, plan: HostPlan, options: Options, *, dry_run: bool) -> 
         "effects": list(plan.effects.values()),
         "needs_consent": refused,
         "values_to_set": plan.values_to_set,
-        # A record has the time in it, and the guard is no text.
-        "diff": diffs([change for change in plan.changes if not change.path.endswith((".json", ".pyz"))], plan.configs),
+        "diff": diffs(plan.changes, plan.configs),
         **plan.facts,
     }
     unchanged = {"changed": False, "changed_files": [], "restarted": False, "diff": []}
@@ -95,11 +101,20 @@ def apply(host: Channel, plan: HostPlan, options: Options, *, dry_run: bool) -> 
         return result
     if ending is Ending.POSTPONED:
         return result | unchanged | {"pending": outcome.reason}
-    wording = _UNCONFIRMED if ending is Ending.UNSETTLED and not plan.restart else _FAILURES[ending]
     result |= unchanged if ending in (Ending.REFUSED, Ending.OVERTAKEN, Ending.ROLLED_BACK) else {}
-    return (
-        result | failed(wording.format(daemon=plan.daemon.role.title, reason=outcome.reason)) | {"ending": ending.value}
-    )
+    return result | failed(_failure_text(plan, outcome)) | {"ending": ending.value}
+
+
+def _failure_text(plan: HostPlan, outcome: Outcome) -> str:
+    wording = _FAILURES[outcome.ending]
+    if outcome.ending is Ending.UNSETTLED and not plan.restart:
+        wording = _UNCONFIRMED
+    elif outcome.ending is Ending.ROLLED_BACK and not plan.changes:
+        wording = _NO_BETTER
+    text = wording.format(daemon=plan.daemon.role.title, reason=outcome.reason)
+    if outcome.log_error:
+        return f"{text} The first error in its log ({outcome.log}) is: {outcome.log_error}"
+    return f"{text} Its log ({outcome.log}) shows no error." if outcome.log else text
 
 
 def retry_when_overtaken(host: Channel, options: Options, attempt: Callable[[], Result]) -> Result:

@@ -6,6 +6,18 @@ is_roots() {
         { echo "others than root control $1, or a directory above it; give it to root, or set gpufleet_state_dir"; return 1; }
 }
 
+# has_tools: BusyBox's programs of these names lack options that a change relies on.
+has_tools() {
+    for tool in base64 cp curl date find flock grep readlink setsid sha256sum stat sync timeout xargs; do
+        command -v "$tool" >/dev/null || { echo "the host lacks the program $tool; install it"; return 1; }
+        case $("$tool" --help 2>&1) in *BusyBox*)
+            echo "the host's $tool is BusyBox's; install GNU coreutils, findutils and grep, and util-linux"
+            return 1
+            ;;
+        esac
+    done
+}
+
 # open_transaction STATE-DIRECTORY ID: takes the host's lock on descriptor 9. 75 while another has it.
 open_transaction() {
     work=$1/transaction-$2

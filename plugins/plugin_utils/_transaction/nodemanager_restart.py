@@ -6,17 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._shell import command
 from .._ansible.options import Options
-from .._hadoop import keys, resource_types, web_addresses
+from .._hadoop import executor, keys, resource_types, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import ConfigUnknown
+from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
 from .._observe import web
 from .._observe.channel import Channel
+from .._observe.daemon import Daemon
 from .._observe.node_state import NodeState, observe_node
 from .._output.results import Result
 from .daemon_commands import commands, knows_gpus, may_start, rm_variables
-from .host_plan import HostPlan, apply, would_not_start
+from .host_plan import HostPlan, apply, check_launches, would_not_start
 from .transaction import Restart
 
 
@@ -41,6 +44,7 @@ class Terms:
     keeps_waiting: bool = False
     # For a node whose drain has been lifted: the overrides from before it.
     readmitted: Mapping[str, int] | None = None
+    is_forced: bool = False
 
 
 def plan_restart(
@@ -48,6 +52,11 @@ def plan_restart(
 ) -> Restart | Wait:
     """Plan the restart into the configuration `after`, or say why it must wait."""
     worker, daemon, at_rm = node.worker, node.worker.daemon, node.at_rm
+    node.check_versions()
+    # Force returns a node whose executor would fail, but loses no container to that.
+    checks_executor = node.is_busy or not terms.is_forced
+    if checks_executor:
+        check_launches(start)
     stop, start_command = commands(daemon, options)
     gpus = len(start.devices or ()) or start.static_gpus or 0
     if wait := obstacle(node, options, gpus, readmitted=terms.readmitted is not None):
@@ -77,7 +86,17 @@ def plan_restart(
         "was_healthy": bool(worker.running and at_rm and at_rm.state is YarnState.RUNNING),
         "has_override": has_override,
     }
-    return Restart(stop, start_command, variables, {"overrides": overrides})
+    check = executor_check(daemon, after) if checks_executor else "true"
+    return Restart(stop, start_command, variables, {"overrides": overrides}, check)
+
+
+def executor_check(daemon: Daemon, after: Configuration) -> str:
+    """Give the shell that asks the native executor itself whether it works for the jobs' users."""
+    program = executor.program_path(after, daemon.yarn_home, daemon.cwd)
+    if not (program and executor.is_linux(after)):
+        return "true"
+    uses_gpus, user = str(uses_gpu_plugin(after)).lower(), executor.job_user(after) or ""
+    return command("executor_works", program, uses_gpus, user, *executor.job_directories(after)).strip()
 
 
 def node_variables(node: NodeState, after: Configuration, overrides: Mapping[str, int], gpus: int) -> dict[str, object]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._cluster.http import ANY_LIVE_APP, entries
@@ -11,7 +12,7 @@ from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration, differing
 from .._observe.daemon import intent_path, loaded
-from .._observe.resourcemanager import ResourceManager, ask, ha_state, identity
+from .._observe.resourcemanager import ResourceManager, ask, configured_urls, ha_state, identity, is_on_standby
 from .._records.documents import read_document
 from .daemon_commands import commands, rm_variables
 from .transaction import Restart
@@ -26,6 +27,19 @@ def read_intent(manager: ResourceManager, options: Options) -> dict[str, Any] | 
     return read_document(path, manager.daemon.user.read_file(path))
 
 
+@dataclass(frozen=True)
+class Election:
+    """What a restart may expect of the choice of an active ResourceManager."""
+
+    # None is active, and this one is on standby or stopped, so it has no work to lose.
+    mends_cluster: bool = False
+    awaits_active: bool = True
+    awaits_active_after_rollback: bool = True
+
+
+_USUAL_ELECTION = Election()
+
+
 def plan_rm_restart(
     manager: ResourceManager,
     cluster: ClusterView | None,
@@ -33,21 +47,29 @@ def plan_rm_restart(
     options: Options,
     *,
     awaits_nodes: bool,
+    election: Election = _USUAL_ELECTION,
 ) -> Restart | str:
     """Plan the restart into the configuration `after`, or say why it must wait."""
     daemon, intent = manager.daemon, read_intent(manager, options)
     config, extended = loaded(daemon, manager.files)
     preserves_work = _preserves_work(manager, extended, after)
-    if daemon.process and (reason := _obstacle(manager, cluster, preserves_work)):
+    if daemon.process and not election.mends_cluster and (reason := _obstacle(manager, cluster, preserves_work)):
         return reason
     own_id, own_url = identity(daemon, config)
     manual = config.boolean(keys.RM_HA, False) and not config.boolean(keys.RM_AUTOMATIC_FAILOVER, True)
     was_active = ha_state(daemon, own_url) == "ACTIVE" or bool(intent and intent.get("was_active") and cluster is None)
+    urls = configured_urls(daemon)
+    # An operator who fails over by hand may have made one active that we cannot see.
+    takes_over = election.mends_cluster and all(is_on_standby(daemon, url) for url in urls if url != own_url)
+    activates = manual and (was_active or takes_over)
     variables = {
         **rm_variables(daemon, cluster),
-        **({} if cluster else {"rm_urls": own_url}),
+        **({} if cluster else {"rm_urls": " ".join(urls)}),
         "own_url": own_url,
-        "activate_as": own_id if manual and was_active else "",
+        "activate_as": own_id if activates else "",
+        "mends_cluster": election.mends_cluster,
+        "needs_active": election.awaits_active and (not manual or activates or cluster is not None),
+        "awaits_rollback": election.awaits_active_after_rollback,
         "needs_idle": not preserves_work,
         "expected_nodes": sum(node.state is YarnState.RUNNING for node in cluster.nodes)
         if cluster and awaits_nodes

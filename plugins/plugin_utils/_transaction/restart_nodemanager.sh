@@ -111,4 +111,19 @@ bring_state_back() { ! as_user test -e "$1.old" || { as_user rm -rf "$1" && as_u
 
 cgroup_is_ready() { case $1 in /sys/*) can_use w "$root$1" ;; *) can_use w "$1" ;; esac; }
 
-executor_accepts() { as_user "$1" --checksetup 2>&1 || { echo "$1 --checksetup exits with $?"; return 1; }; }
+# executor_works PROGRAM USES-GPUS JOB-USER DIRECTORY...: with no JOB-USER, jobs run as their submitters.
+# A recovered container is watched through the executor. If that refuses, YARN loses the container but not its process.
+executor_works() {
+    program=$1 uses_gpus=$2 users=$3
+    shift 3
+    as_user "$program" --checksetup 2>&1 || { echo "$program --checksetup exits with $?"; return 1; }
+    ! "$uses_gpus" || has_gpu_module "$program" || { echo "(so $program refuses its GPU module)"; return 1; }
+    [ -n "$users" ] || [ -z "$old_pid" ] || users=$(running_users)
+    echo "$users" | while read -r user; do
+        [ -z "$user" ] || acts_as "$program" "$user" "$@" || { echo "(so $program cannot act as $user)"; exit 1; }
+    done
+}
+
+running_users() { nm_get containers | tr '{' '\n' | grep '"state":"RUNNING"' | sed -n 's/.*"user":"\([^"]*\)".*/\1/p' | sort -u; }
+
+why_not_up() { rm_get metrics >/dev/null || echo ", and no ResourceManager answers"; }

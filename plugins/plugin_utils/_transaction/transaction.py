@@ -15,6 +15,7 @@ from enum import Enum
 from ...module_utils._cluster import shell
 from ...module_utils._shell import TOOLS, ProbeError, command, excerpt, text_of
 from .._ansible.options import Options
+from .._hadoop.secrets import Redactor
 from .._observe.channel import Channel, functions
 from .._observe.daemon import Daemon, intent_path
 
@@ -54,6 +55,8 @@ class Restart:
     variables: Mapping[str, object]
     # Kept on the host from the stop until the daemon has settled.
     intent: Mapping[str, object] = field(default_factory=dict)
+    # Shell that proves, once the early files are in place, that the restarted daemon could work.
+    check: str = "true"
 
 
 @dataclass(frozen=True)
@@ -89,19 +92,26 @@ class Ending(Enum):
     UNSETTLED = "unsettled"
     # The daemon did not come up, with the old files either.
     STRANDED = "stranded"
+    # Its process runs, but the rollback has not brought it back into service.
+    OUT_OF_SERVICE = "out-of-service"
 
 
 @dataclass(frozen=True)
 class Outcome:
     ending: Ending
     reason: str
+    # For a daemon that did not come up: its log's path or command, and the first error in it.
+    log: str = ""
+    log_error: str = ""
 
 
 def await_transactions(host: Channel, options: Options, seconds: int | None = None) -> None:
-    """Wait until no transaction runs on the host."""
+    """Wait until no transaction runs on the host. Refuse a host whose programs could not carry one out."""
     seconds = seconds or _STEPS * options["restart_timeout"]
     lock = shlex.quote(f"{options['state_dir']}/lock")
-    host(f"[ ! -f {lock} ] || flock -w {seconds} {lock} true\n")
+    wait = f"section tools has_tools\n[ ! -f {lock} ] || flock -w {seconds} {lock} true\n"
+    if (tools := host(functions("launch") + wait)["tools"]).status != 0:
+        raise ProbeError(f"Nothing was changed: {excerpt(tools.text)}")
 
 
 def transact(
@@ -132,10 +142,12 @@ def transact(
     while time.monotonic() < deadline:
         sections = host(functions("launch") + command("await_transaction", state_dir, name, _POLL_SECONDS))
         if "outcome" in sections:
-            kind, _, reason = text_of(sections, "outcome").partition("\n")
+            kind, log, log_error, reason = f"{text_of(sections, 'outcome')}\n\n\n".split("\n", 3)
             if kind not in {each.value for each in Ending}:
                 raise ProbeError("the transaction on the host ended without a word; run again to finish it")
-            return Outcome(Ending(kind), excerpt(reason, 600))
+            return Outcome(
+                Ending(kind), excerpt(reason, 600), excerpt(log, 300), excerpt(Redactor().value("", log_error), 600)
+            )
     raise ProbeError("the transaction on the host is still running; run again when it has ended")
 
 
@@ -158,10 +170,12 @@ def _script(
         "touches_units": any(change.path.endswith((".service", ".conf")) for change in changes),
         "restarts": restart is not None,
         "started": "",
+        "journal_unit": daemon.unit["Id"] if daemon.runs_under_unit else "",
         **own,
     }
     if restart:
         variables |= {"stop_command": restart.stop_command, "start_command": restart.start_command, **restart.variables}
+    steps = asdict(hooks) | {"check_restart": restart.check if restart else "true"}
     rows = [f'"$1" {command(number, *_columns(change)).strip()}' for number, change in enumerate(changes)]
     return "".join(
         [
@@ -169,10 +183,10 @@ def _script(
             TOOLS,
             shell.FUNCTIONS,
             "value() { :; }\n",
-            *map(functions, ("user", "survey", "nodemanager", "holders", "write", "transaction")),
+            *map(functions, ("user", "survey", "nodemanager", "holders", "write", "daemon_log", "transaction")),
             functions(f"restart_{daemon.role.title.lower()}"),
             f"each_file() {{\n{' && '.join(rows) or 'true'}\n}}\n",
-            *(f"{name}() {{\n{body}\n}}\n" for name, body in asdict(hooks).items()),
+            *(f"{name}() {{\n{body}\n}}\n" for name, body in steps.items()),
             command("act_as", daemon.user.account.name),
             "transact\n",
         ]

@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # Stops a daemon, swaps its files, starts it, and puts everything back if it does not come up.
 # transaction.py sets the variables, and defines: each_file and the hooks. The daemon's script defines
-# may_stop, is_up, stays_well and finish_start.
+# may_stop, is_up, why_not_up, stays_well and finish_start.
 
 run_command() { timeout "$seconds" env -u LC_ALL sh -c "$1" </dev/null >>"$work/log" 2>&1 9>&-; }
 
@@ -21,9 +21,10 @@ get() { user_curl --fail --max-time 5 -H 'Accept: application/json' "$@" 9>&-; }
 until_true() {
     limit=$(($(since_boot) + seconds)) absences=0
     until "$1"; do
-        if [ -n "$(daemon_pids)" ]; then absences=0; else absences=$((absences + 1)); fi
+        if pid=$(daemon_pids | head -n 1) && [ -n "$pid" ]; then absences=0; else absences=$((absences + 1)); fi
+        [ -z "$pid" ] || [ "$pid" = "${noted_pid:-}" ] || { note_log "$pid"; noted_pid=$pid; }
         [ "$absences" -lt 20 ] || { echo "the daemon exited"; return 1; }
-        [ "$(since_boot)" -lt "$limit" ] || { echo "it was not up after $seconds s"; return 1; }
+        [ "$(since_boot)" -lt "$limit" ] || { echo "it was not up after $seconds s$(why_not_up)"; return 1; }
         sleep 0.5
     done
 }
@@ -57,7 +58,8 @@ finish() {
     each_file tidy_one
     [ "$1" != "done" ] || afterwards
     rm -f "$work"/[0-9]* "$work/intent"
-    printf '%s\n%s\n' "$1" "$2" >"$work/outcome.new" && mv "$work/outcome.new" "$work/outcome"
+    { read -r log_place; read -r log_error; } <"$work/log-error"
+    printf '%s\n' "$1" "$log_place" "$log_error" "$2" >"$work/outcome.new" && mv "$work/outcome.new" "$work/outcome"
     exit
 }
 
@@ -69,16 +71,20 @@ refuse() {
 # refusal STATUS: the outcome after a step has failed so, before anything that counts was changed.
 refusal() { if [ "$1" = 75 ]; then echo overtaken; else echo refused; fi; }
 
+# give_up REASON: after a rollback that has failed.
+give_up() { if [ -n "$(daemon_pids)" ]; then finish out-of-service "$1"; else finish stranded "$1"; fi; }
+
 # roll_back REASON [OUTCOME]
 roll_back() {
-    { stop_daemon && restore_phase stopped; } || finish stranded "$1; and the old files could not be put back"
+    [ -n "${2:-}" ] || save_log_error
+    { stop_daemon && restore_phase stopped; } || give_up "$1; and the old files could not be put back"
     undo
     if [ -z "$old_pid" ]; then
         rm -f "$intent"
         refuse "${2:-rolled-back}" "$1"
     fi
     generation=old
-    again=$(start_daemon) || finish stranded "$1; with the old files back, $again"
+    again=$(start_daemon) || { save_log_error; give_up "$1; with the old files back, $again"; }
     again=$(finish_start) && rm -f "$intent"
     refuse "${2:-rolled-back}" "$1${again:+; $again}"
 }
@@ -86,9 +92,10 @@ roll_back() {
 transact() {
     trap '' HUP
     stamp=$(date -u +%Y%m%dT%H%M%S%N) generation=new
-    why=$(each_file draft_one && commit_phase early && prepare 2>&1) || refuse "$(refusal $?)" "$why"
+    why=$(each_file draft_one && commit_phase early && check_restart 2>&1 && prepare 2>&1) || refuse "$(refusal $?)" "$why"
     if "$restarts"; then
         [ "$(daemon_pids)" = "$old_pid" ] || refuse overtaken "the daemon was started or stopped meanwhile"
+        [ -z "$old_pid" ] || note_log "$old_pid"
         why=$(may_stop && check_before_stop) || refuse postponed "$why"
         # From here on, a later run knows to start the daemon if this shell dies.
         { chmod 644 "$work/intent" && mv -f "$work/intent" "$intent"; } || refuse refused "$intent cannot be written"

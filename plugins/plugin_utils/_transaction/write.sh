@@ -33,6 +33,7 @@ draft_file() {
             [ "$(stat -c %u:%g:%a "$draft")" = "$(stat -c %u:%g:%a "$target")" ] ||
                 fail "would lose its owner or group if $(id -nu), who controls its directory, replaced it"
         fi
+        [ "$2" = keep ] || umask 077
         cat >"$draft" && sync "$draft" || exit
         [ -e "$target" ] || [ "$2" = keep ] || chmod "$2" "$draft"' "$2" "$3" "$4"
 }

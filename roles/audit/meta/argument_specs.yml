@@ -31,6 +31,11 @@ argument_specs:
           - The path of C(container-executor.cfg), which is compiled into the executor.
           - By default C(../etc/hadoop) from the executor's directory, or else the configuration directory.
         type: str
+      gpufleet_expected_driver:
+        description:
+          - The driver version that the audit requires, and without which no GPU is returned to service.
+          - Give all of it, such as V(570.148.08), or its first parts, such as V(570).
+        type: str
       gpufleet_expected_gpus:
         description: How many GPUs the host should have. Fewer is a failure.
         type: int

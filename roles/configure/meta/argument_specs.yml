@@ -16,6 +16,11 @@ argument_specs:
         description: Consent to LinuxContainerExecutor, which changes the user of every job on the node.
         type: bool
         default: false
+      gpufleet_allow_gpu_loss:
+        description: Consent to taking a tenth or more of the fleet's GPUs off the lists, where several nodes show
+          a fault.
+        type: bool
+        default: false
       gpufleet_allow_killing_containers:
         description: Restart a busy NodeManager even where that kills its containers; or mark a busy node unhealthy.
         type: bool
@@ -52,6 +57,11 @@ argument_specs:
         description:
           - The path of C(container-executor.cfg), which is compiled into the executor.
           - By default C(../etc/hadoop) from the executor's directory, or else the configuration directory.
+        type: str
+      gpufleet_expected_driver:
+        description:
+          - The driver version that the audit requires, and without which no GPU is returned to service.
+          - Give all of it, such as V(570.148.08), or its first parts, such as V(570).
         type: str
       gpufleet_expected_gpus:
         description: How many GPUs the host should have. Fewer is a failure.

@@ -2,20 +2,28 @@
 - name: Configure the worker
   gpufleet.yarn.nodemanager_config:
     rm_knows_gpus: "{{ __configure_rollout.rm_knows_gpus }}"
-    order: "{{ __configure_rollout.emptied[inventory_hostname] | default('') }}"
+    order: "{{ __configure_rollout.orders[inventory_hostname] | default('') }}"
+    canary: "{{ inventory_hostname in __configure_rollout.canaries }}"
   register: __configure_worker
 
-- name: Run the site's check on the canary
-  ansible.builtin.include_tasks: "{{ __configure_rollout.canary_tasks }}"
-  when:
-    - __configure_rollout.canary_tasks is truthy
-    - inventory_hostname == __configure_rollout.workers[0]
-    - __configure_worker.restarted and not ansible_check_mode
+- name: Prove the canary
+  when: __configure_worker.awaits_canary_tasks and not ansible_check_mode
+  block:
+    - name: Run the site's check on the canary
+      ansible.builtin.include_tasks: "{{ __configure_rollout.canary_tasks }}"
+  rescue:
+    - name: Roll the canary back
+      gpufleet.yarn._end_trial:
+        action: roll_back
+
+- name: Keep the canary's settings
+  gpufleet.yarn._end_trial:
+    action: keep
+  when: __configure_worker.awaits_canary_tasks and not ansible_check_mode
 
 - name: Stop if the site's check could not run
   ansible.builtin.fail:
     msg: The canary did not restart, so the site's check has not run. Run again.
   when:
-    - __configure_rollout.canary_tasks is truthy
-    - inventory_hostname == __configure_rollout.workers[0]
-    - __configure_plan.restarted and not __configure_worker.restarted
+    - inventory_hostname in __configure_rollout.canaries
+    - inventory_hostname in __configure_rollout.restarting and not __configure_worker.restarted

@@ -36,14 +36,20 @@ argument_specs:
         type: int
         default: 120
       gpufleet_end_holder:
-        description: End a container that holds a GPU to be fenced together with others, instead of waiting for
-          it.
+        description:
+          - End the containers that hold a GPU which you fence by name.
+          - Heal, and a fence of all GPUs, end only a container that would keep the fence pending.
         type: bool
         default: false
       gpufleet_executor_cfg:
         description:
           - The path of C(container-executor.cfg), which is compiled into the executor.
           - By default C(../etc/hadoop) from the executor's directory, or else the configuration directory.
+        type: str
+      gpufleet_expected_driver:
+        description:
+          - The driver version that the audit requires, and without which no GPU is returned to service.
+          - Give all of it, such as V(570.148.08), or its first parts, such as V(570).
         type: str
       gpufleet_expected_gpus:
         description: How many GPUs the host should have. Fewer is a failure.
@@ -55,7 +61,7 @@ argument_specs:
         description: How many PCIe lanes each GPU should have. Fewer is degraded.
         type: int
       gpufleet_force:
-        description: Go over the budget; or restore a GPU that is still bad.
+        description: Go over the budget; or restore a GPU or a node that does not pass the gate.
         type: bool
         default: false
       gpufleet_gpus:

@@ -16,6 +16,7 @@ from . import (
     gpu_health,
     hardware,
     host_setup,
+    launch,  # noqa: F401
     marks,
     nodemanager_settings,
     running,

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ..._hadoop import executor, keys
 from ..._hadoop.executor_cfg import ExecutorCfg
-from ..._hadoop.problem import quoted
 from ..._output.lines import ERROR, WARNING
 from .rule import FILES, Found, RuleSet
 from .subjects import Setup
@@ -28,7 +27,10 @@ def _listed(cfg: ExecutorCfg, section: str, key: str) -> list[str]:
     "executor-cfg-syntax",
     ERROR,
     FILES,
-    consequence="container-executor exits whenever it runs, so the NodeManager cannot start, nor launch anything.",
+    consequence=(
+        "container-executor exits whenever it runs, so the NodeManager cannot start, nor launch anything. It also "
+        "loses the containers that it has recovered, whose processes keep their GPUs."
+    ),
     fix="Use LF line ends, start comments in the first column, and put nothing beside a section's name.",
 )
 def _syntax(setup: Setup) -> Iterator[Found]:
@@ -41,79 +43,18 @@ def _syntax(setup: Setup) -> Iterator[Found]:
 
 
 @RULES.add(
-    "executor-gpu-module-off",
-    ERROR,
-    FILES,
-    consequence="Every container launch fails, those without a GPU too.",
-    fix="Add `module.enabled=true` under `[gpu]` in container-executor.cfg.",
-    explained_by=_BROKEN,
-)
-def _module_off(setup: Setup) -> Iterator[Found]:
-    """GPUs are to be isolated, and `[gpu] module.enabled` is not exactly `true`."""
-    if (cfg := _gpu_cfg(setup)) and (value := cfg.get("gpu", "module.enabled")) != "true":
-        state = "not set" if value is None else quoted(value)
-        yield Found(f"[gpu] module.enabled is {state} in container-executor.cfg", cfg.place("gpu", "module.enabled"))
-
-
-@RULES.add(
-    "executor-cgroups-differ",
-    ERROR,
-    FILES,
-    consequence="A launch fails whenever a GPU must be denied to the container, but not when it gets all of them.",
-    fix="Give `[cgroups] root` and `yarn-hierarchy` the values of `cgroups.mount-path` and `cgroups.hierarchy`.",
-    explained_by=(*_BROKEN, "executor-gpu-module-off", "cgroup-devices-missing"),
-)
-def _cgroups(setup: Setup) -> Iterator[Found]:
-    """`[cgroups]` in container-executor.cfg is missing, or names another place than yarn-site.xml."""
-    if not (cfg := _gpu_cfg(setup)):
-        return
-    root, name = cfg.get("cgroups", "root"), cfg.get("cgroups", "yarn-hierarchy")
-    wanted_root, wanted_name = setup.cgroup_root, executor.hierarchy(setup.config)
-    same_root = root and (wanted_root is None or setup.real_path(root) == setup.real_path(wanted_root))
-    if not same_root or name is None or name.strip("/") != wanted_name:
-        has = f"root={root or '(unset)'} and yarn-hierarchy={name or '(unset)'}"
-        needs = f"root={wanted_root or root or '/sys/fs/cgroup'} and yarn-hierarchy={wanted_name}"
-        yield Found(
-            f"[cgroups] in container-executor.cfg has {quoted(has)}, but the NodeManager uses {quoted(needs)}",
-            cfg.place("cgroups", "yarn-hierarchy" if same_root else "root"),
-        )
-
-
-@RULES.add(
     "executor-group-differs",
     ERROR,
     FILES,
     consequence="container-executor refuses to run unless its own group is the one in the cfg file.",
-    fix="Use one group in container-executor.cfg, in yarn-site.xml and on the program.",
+    fix="Give that setting the group of the program, before the first section of container-executor.cfg.",
     explained_by=_BROKEN,
 )
 def _group(setup: Setup) -> Iterator[Found]:
-    """The executor's group is unset in container-executor.cfg, or differs from that in yarn-site.xml."""
-    if setup.cfg is None or not executor.is_linux(setup.config):
-        return
-    in_cfg, in_site = setup.cfg.get("", keys.EXECUTOR_GROUP), setup.config.trimmed(keys.EXECUTOR_GROUP)
-    place = setup.cfg.place("", keys.EXECUTOR_GROUP)
-    if in_cfg is None:
+    """The executor's group is unset in container-executor.cfg. The one in yarn-site.xml does not count."""
+    if setup.cfg and executor.is_linux(setup.config) and not setup.cfg.get("", keys.EXECUTOR_GROUP):
+        place = setup.cfg.place("", keys.EXECUTOR_GROUP)
         yield Found(f"container-executor.cfg does not set {keys.EXECUTOR_GROUP} before its first section", place)
-    elif in_site and in_site != in_cfg:
-        yield Found(f"the executor's group is {quoted(in_cfg)} here, but {quoted(in_site)} in yarn-site.xml", place)
-
-
-@RULES.add(
-    "executor-minors-incomplete",
-    ERROR,
-    FILES,
-    consequence="Every launch that must deny such a GPU fails.",
-    fix="Remove `gpu.allowed-device-minor-numbers`, or list every minor number of the device list in it.",
-    explained_by=_BROKEN,
-)
-def _minors(setup: Setup) -> Iterator[Found]:
-    """container-executor.cfg limits the minor numbers, and the NodeManager offers one beyond them."""
-    key = "gpu.allowed-device-minor-numbers"
-    if (cfg := _gpu_cfg(setup)) and (allowed := _listed(cfg, "gpu", key)):
-        missing = [str(device.minor) for device in setup.startup.devices or () if str(device.minor) not in allowed]
-        if missing:
-            yield Found(f"{key} leaves out minor {', '.join(missing[:16])}", cfg.place("gpu", key))
 
 
 @RULES.add(

@@ -11,6 +11,7 @@ from typing import Any
 from ....module_utils._cluster.node_state import YarnState
 from ..._hadoop import keys
 from ..._hadoop.problem import quoted
+from ..._output.out_of_service import of_marks
 from ..._records.ledger import Entry as LedgerEntry
 from ..._records.ledger import Ledger
 
@@ -38,6 +39,12 @@ class Fleet:
         by_name = {entry.name: entry for entry in self.ledger.nodes.values()}
         by_host = {name: self.ledger.nodes.get(record["host"]) for name, record in self.registrations.items()}
         return {name: entry for name in self.hosts if (entry := by_host.get(name) or by_name.get(name))}
+
+    @cached_property
+    def fences(self) -> dict[str, Entry]:
+        """Every fence in the ledger, by its card's UUID."""
+        entries = (entry for entry in self.ledger.nodes.values() if entry.marks.fences)
+        return {item["gpu"]: item for entry in entries for item in of_marks(entry.marks) if item["gpu"]}
 
     @cached_property
     def registrations(self) -> dict[str, Entry]:
@@ -101,6 +108,19 @@ class Member:
     @property
     def ledger_entry(self) -> LedgerEntry:
         return self.fleet.ledger_entries.get(self.name) or LedgerEntry()
+
+    @cached_property
+    def lost_marks(self) -> list[Entry]:
+        """What the ledger keeps out of service on this node, and the node's own record does not."""
+        entry, own, revision = self.ledger_entry, self.host["out_of_service"], self.host.get("record_revision")
+        if own is None or revision is None:
+            return []
+        arrived = {gpu["uuid"] for gpu in self.host["gpus"]} - {*entry.gpus, *entry.marks.fences}
+        items = of_marks(entry.marks) if revision <= entry.revision else []
+        items += [self.fleet.fences[uuid] for uuid in sorted(arrived & self.fleet.fences.keys())]
+        return [
+            item for item in items if all((each["kind"], each["gpu"]) != (item["kind"], item["gpu"]) for each in own)
+        ]
 
     @property
     def has_pending_fence(self) -> bool:

@@ -8,6 +8,7 @@ from ....module_utils._cluster.node_state import YarnState
 from ....module_utils._shell import excerpt
 from ..._hadoop import keys
 from ..._output.lines import ERROR, WARNING
+from ..._output.out_of_service import described, of_marks
 from .fleet import TIED, Member, comparable, gpus_configured, has_known_names, model_of, shown
 from .rule import ANY_FATAL, CLUSTER, Found, RuleSet
 
@@ -79,6 +80,41 @@ def _mark_not_in_force(member: Member) -> Iterator[Found]:
         yield Found("it is marked unhealthy, but RUNNING at the ResourceManager")
     if member.has_pending_fence and (record["total"] or {}).get(keys.GPU):
         yield Found("its fence is pending, but the ResourceManager counts its GPUs again, as after a restart")
+
+
+@HOST_RULES.add(
+    "record-lost",
+    ERROR,
+    CLUSTER,
+    consequence="The node may offer a GPU that was taken out of service, now or at its next start.",
+    fix=(
+        "Run `configure` for the node, which writes its record again from the ledger. So does `heal`, if the node "
+        "still has its GPU settings."
+    ),
+)
+def _record_lost(member: Member) -> Iterator[Found]:
+    """The ledger has a fence or a mark for the node or one of its cards, and the node's own record does not."""
+    offered = {gpu["uuid"] for gpu in member.host["gpus"] if gpu["offered"]}
+    for item in member.lost_marks:
+        is_offered = item["gpu"] in offered or (item["kind"] == "withdrawal" and offered)
+        effect = ", and YARN offers that GPU" if is_offered else ""
+        yield Found(f"the node's record lacks this{effect}: {excerpt(described(item), 400)}")
+
+
+@HOST_RULES.add(
+    "ledger-behind",
+    WARNING,
+    CLUSTER,
+    consequence="The budget does not count those GPUs, and nothing would keep them out if the node lost its record.",
+    fix="Run `heal` with `gpufleet_heal_enabled`, or the same `fence` again. Either enters them.",
+)
+def _ledger_behind(member: Member) -> Iterator[Found]:
+    """The node has a fence or a mark that the ledger does not."""
+    entered = {(item["kind"], item["gpu"]) for item in of_marks(member.ledger_entry.marks)}
+    unknown = [item for item in member.host["out_of_service"] or () if (item["kind"], item["gpu"]) not in entered]
+    was_read = any(manager["reachable"] for manager in member.fleet.resourcemanagers.values())
+    if unknown and was_read and not member.ledger_entry.claims:
+        yield Found(f"the ledger lacks this: {excerpt(described(unknown[0]), 400)}")
 
 
 @HOST_RULES.add(

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from ....module_utils._gpu.facts import label
 from ....module_utils._gpu.model import DEGRADED, FAILED, NODE, OK, UNKNOWN, JudgedGpu, Signal
 from ....module_utils._shell import excerpt
 from ..._hadoop import keys
+from ..._hadoop.files import ConfigError
 from ..._output.lines import ERROR, INFO, WARNING
+from .marks import heals_fix
 from .rule import HOST, Found, RuleSet
 from .subjects import Node
 
@@ -70,12 +73,16 @@ def _host_fault(node: Node) -> Iterator[Found]:
 def _failed_and_offered(node: Node) -> Iterator[Found]:
     """A GPU has failed, and the NodeManager offers it."""
     for judged, faults in _failed(node, offered=True):
+        first_step = f"Run `fence` with gpufleet_gpus={judged.gpu.uuid or judged.gpu.pci_bus_id}."
+        # A damaged record has its own finding, and must not hide this one.
+        with suppress(ConfigError):
+            first_step = heals_fix(node, judged.gpu) or first_step
         holders = node.holders(judged.gpu)
         held = f" (held by {excerpt(', '.join(holders))})" if holders else ""
         yield Found(
             f"{label(judged.gpu)} has failed, and YARN still offers it{held}: {_told(faults)}",
             node.place(keys.DEVICES),
-            f"Run `fence` with gpufleet_gpus={judged.gpu.uuid or judged.gpu.pci_bus_id}. Then: {faults[0].fix}",
+            f"{first_step} Then: {faults[0].fix}",
         )
 
 

@@ -73,6 +73,7 @@ def _misnumbered(node: Node) -> Iterator[Found]:
     consequence="No job can ask for these GPUs.",
     fix=f"Set `{keys.PLUGINS}` to `{keys.GPU}`, and list the GPUs. If they are reserved, switch this rule off.",
     explained_by=(
+        "record-lost",
         "device-list-stale",
         "device-list-entry-ignored",
         "host-gpu-fault",

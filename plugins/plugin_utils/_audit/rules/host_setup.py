@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import posixpath
-import stat
 from collections.abc import Iterator
 
 from ....module_utils._shell import excerpt
+from ..._gate.gate import unexpected_driver
 from ..._hadoop import discovery, executor, keys, resource_types
 from ..._hadoop.executor_cfg import ExecutorCfg
-from ..._hadoop.files import Absence, Place
+from ..._hadoop.executor_permissions import permission_faults
+from ..._hadoop.files import Place
 from ..._hadoop.problem import Problem, quoted
-from ..._hadoop.version import SUPPORTED, release_of
+from ..._hadoop.version import SUPPORTED, release_of, version_obstacle
 from ..._output.lines import ERROR, INFO, WARNING
 from .rule import HOST, Found, RuleSet
 from .subjects import Node
@@ -27,41 +28,6 @@ def _discovery_program(node: Node) -> str | None:
     return None if isinstance(program, Problem) else program
 
 
-def _program_faults(node: Node) -> Iterator[str]:
-    setup = node.setup
-    program = (
-        setup
-        and executor.is_linux(setup.config)
-        and executor.program_path(setup.config, setup.files.yarn_home, setup.files.cwd)
-    )
-    info = node.worker.evidence.path(program or "")
-    if not (setup and program and info.exists) or info.is_directory:
-        return
-    group = setup.cfg.get("", keys.EXECUTOR_GROUP) if setup.cfg else None
-    faults = {
-        f"belongs to {excerpt(info.owner)} and not to root": info.uid != 0,
-        "is not setuid": not info.mode & stat.S_ISUID,
-        "can be run or written by anyone": info.mode & (stat.S_IXOTH | stat.S_IWOTH),
-        f"has the group {excerpt(info.group)} and not {excerpt(group or '')}": group and group != info.group,
-    }
-    if found := [fault for fault, present in faults.items() if present]:
-        yield f"{quoted(program)} (mode {info.mode:o}) {', and '.join(found)}"
-
-
-def _cfg_path_faults(node: Node) -> Iterator[str]:
-    evidence, file = node.worker.evidence, node.worker.executor_file
-    refused = evidence.checksetup is not None and evidence.checksetup.stdout.status != 0
-    path = file.real_path if file and file.cfg is not Absence.MISSING else "/"
-    while path.strip("/"):
-        info = evidence.path(path)
-        # In a sticky directory others cannot replace root's entries, so it counts only if the executor minds.
-        is_open = info.mode & (stat.S_IWGRP | stat.S_IWOTH) and (refused or not info.mode & stat.S_ISVTX)
-        if info.exists and (info.uid != 0 or is_open):
-            yield f"{quoted(path)} (owner {excerpt(info.owner)}, mode {info.mode:o}) can be written by others than root"
-            return
-        path = posixpath.dirname(path)
-
-
 @RULES.add(
     "executor-permissions",
     ERROR,
@@ -75,7 +41,12 @@ def _cfg_path_faults(node: Node) -> Iterator[str]:
 )
 def _permissions(node: Node) -> Iterator[Found]:
     """container-executor, its cfg file or a directory above that has the wrong owner, group or mode."""
-    if faults := [*_program_faults(node), *_cfg_path_faults(node)]:
+    setup, evidence = node.setup, node.worker.evidence
+    if not (setup and executor.is_linux(setup.config)):
+        return
+    program = executor.program_path(setup.config, setup.files.yarn_home, setup.files.cwd)
+    is_refused = evidence.checksetup is not None and evidence.checksetup.stdout.status != 0
+    if faults := permission_faults(program or "", evidence, counts_sticky=is_refused):
         yield Found("; ".join(faults))
 
 
@@ -99,7 +70,10 @@ def _cfg_unread(node: Node) -> Iterator[Found]:
     WARNING,
     HOST,
     consequence="After the next reboot the NodeManager cannot create it, and exits as it starts.",
-    fix="Add a unit that creates the hierarchy and gives it to the NodeManager's user, before the NodeManager starts.",
+    fix=(
+        "Run `configure`, whose `bin/boot` creates it. Without systemd, call that script before the NodeManager "
+        "starts at each boot, and switch this rule off."
+    ),
     explained_by=("cgroup-hierarchy-unwritable",),
 )
 def _lost_at_boot(node: Node) -> Iterator[Found]:
@@ -195,11 +169,38 @@ def _look_alike(node: Node) -> Iterator[Found]:
 
 
 @RULES.add(
+    "hadoop-version-unsupported",
+    WARNING,
+    HOST,
+    consequence="The findings may be wrong, and every playbook that would change the cluster refuses.",
+    fix=f"Upgrade to Hadoop {SUPPORTED[0]} or later.",
+)
+def _unsupported(node: Node) -> Iterator[Found]:
+    """Hadoop is older than 3.3."""
+    if obstacle := version_obstacle(node.worker.daemon.version):
+        yield Found(obstacle)
+
+
+@RULES.add(
+    "driver-unexpected",
+    ERROR,
+    HOST,
+    consequence="Jobs that need the expected driver fail here, and nothing on the node is returned to service.",
+    fix="Install that driver and reboot, or correct `gpufleet_expected_driver`.",
+)
+def _unexpected_driver(node: Node) -> Iterator[Found]:
+    """The driver's version is not `gpufleet_expected_driver`."""
+    if node.health.driver_version and (reason := unexpected_driver(node.health, node.options["expected_driver"])):
+        yield Found(reason)
+
+
+@RULES.add(
     "hadoop-version-untested",
     INFO,
     HOST,
     consequence="The prediction follows the nearest version that is known, and may be wrong.",
     fix="Check the findings against that version's source.",
+    explained_by=("hadoop-version-unsupported",),
 )
 def _untested(node: Node) -> Iterator[Found]:
     """Hadoop is older than 3.3 or newer than 3.5."""

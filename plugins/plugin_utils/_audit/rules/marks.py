@@ -5,13 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._gpu.facts import label
+from ....module_utils._gpu.model import Gpu
 from ....module_utils._shell import excerpt
 from ..._hadoop import keys
 from ..._output.lines import ERROR, WARNING
+from ..._records.node import HEAL, NO_MARKS, heals_claim
 from .rule import HOST, Found, RuleSet
 from .subjects import Node
 
 RULES: RuleSet[Node] = RuleSet()
+
+BY_HEAL = "Run `heal`, which finishes its own fence. A fence of yours would keep the GPU out until you restore it."
+
+
+def heals_fix(node: Node, gpu: Gpu) -> str | None:
+    """Give the advice for a GPU that heal has already taken out, or None for any other."""
+    marks = node.record.marks if node.record else NO_MARKS
+    return BY_HEAL if heals_claim(marks.fences.get(gpu.uuid or "")) or heals_claim(marks.withdrawal) else None
 
 
 @RULES.add(
@@ -24,7 +34,9 @@ RULES: RuleSet[Node] = RuleSet()
 def _pending(node: Node) -> Iterator[Found]:
     """A fence waits for a container, with the node's GPUs lowered to 0 at the ResourceManager."""
     if node.record and node.record.marks.waiting:
-        yield Found(excerpt(f"a fence is pending: {node.record.marks.waiting}", 400))
+        marks = [*node.record.marks.fences.values(), node.record.marks.withdrawal]
+        fix = BY_HEAL if all(mark is None or mark.owner == HEAL for mark in marks) else None
+        yield Found(excerpt(f"a fence is pending: {node.record.marks.waiting}", 400), fix=fix)
 
 
 @RULES.add(
@@ -43,4 +55,4 @@ def _undone(node: Node) -> Iterator[Found]:
     for gpu in (judged.gpu for judged in node.health.gpus if record.marks.bars(judged.gpu.uuid)):
         if node.offers(gpu) or gpu.minor in next_start:
             when = "YARN offers it" if node.offers(gpu) else "the files would offer it again"
-            yield Found(f"{label(gpu)} is fenced, but {when}", node.place(keys.DEVICES))
+            yield Found(f"{label(gpu)} is fenced, but {when}", node.place(keys.DEVICES), heals_fix(node, gpu))

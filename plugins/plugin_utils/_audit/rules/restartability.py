@@ -43,6 +43,7 @@ def fence_obstacles(worker: Worker, options: Options) -> list[str]:
         "GPUs are not isolated, so every container could still use it": not all(map(executor.is_linux, configs)),
         "container-executor.cfg is wrong or unread": setup.isolates
         and (setup.cfg is None or any(item.severity == ERROR for item in EXECUTOR_RULES.check(setup))),
+        "container-executor would not launch or isolate containers": worker.startup.launch_problem,
         "whether the NodeManager would start again is unknown": worker.startup.will_start is None,
         # A failed GPU breaks discovery, and a fence's explicit list mends that.
         "the NodeManager would not start again": any(

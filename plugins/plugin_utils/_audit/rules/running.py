@@ -90,7 +90,7 @@ def _unreadable(node: Node) -> Iterator[Found]:
     HOST,
     consequence="YARN denies only GPUs that are on its list, so every container can use this one (YARN-10248).",
     fix="Write `c 195:MINOR rw` to `devices.deny` of YARN's parent cgroup, now and at every boot; or list the GPU.",
-    explained_by=("device-list-stale", "device-list-entry-ignored"),
+    explained_by=("record-lost", "device-list-stale", "device-list-entry-ignored"),
 )
 def _unlisted_open(node: Node) -> Iterator[Found]:
     """A GPU is left off the device list, and YARN's parent cgroup is not seen to deny it."""
@@ -104,11 +104,45 @@ def _unlisted_open(node: Node) -> Iterator[Found]:
 
 
 @RULES.add(
+    "gpu-held-after-container",
+    ERROR,
+    HOST,
+    consequence="YARN counts those GPUs as free, and gives them to other jobs.",
+    fix="End the processes in that container's devices cgroup.",
+)
+def _gpu_outlived(node: Node) -> Iterator[Found]:
+    """Processes have outlived their container, and can open a GPU that is on offer."""
+    for name, minors in _outlived(node).items():
+        if minors:
+            told = ", ".join(map(str, sorted(minors)))
+            yield Found(f"YARN has given up {name}, but its processes live on, and can open the GPUs with minor {told}")
+
+
+@RULES.add(
+    "process-after-container",
+    WARNING,
+    HOST,
+    consequence="They use memory and processors that YARN counts as free.",
+    fix="End the processes in those containers' devices cgroups.",
+)
+def _process_outlived(node: Node) -> Iterator[Found]:
+    """Processes have outlived their container, and can open no GPU that is on offer."""
+    if names := [name for name, minors in _outlived(node).items() if not minors]:
+        yield Found(f"processes live on after the end of {excerpt(', '.join(names))}")
+
+
+def _outlived(node: Node) -> dict[str, frozenset[int]]:
+    listed = {judged.gpu.minor for judged in node.health.gpus if node.offers(judged.gpu)}
+    return {name: minors & listed for name, minors in node.worker.outlived.items()}
+
+
+@RULES.add(
     "isolation-broken",
     ERROR,
     HOST,
     consequence="Jobs use GPUs that YARN has given to others, and run out of GPU memory.",
     fix="Check `[gpu]` and `[cgroups]` in container-executor.cfg, and end the containers that are named.",
+    explained_by=("executor-major-wrong",),
 )
 def _isolation_broken(node: Node) -> Iterator[Found]:
     """With `gpufleet_check_isolation`: a container can open more GPUs than it was given, or two can open the same."""

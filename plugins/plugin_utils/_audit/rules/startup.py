@@ -102,6 +102,18 @@ _fatal(
     "Mount one before the NodeManager starts.",
 )
 _fatal(
+    "cgroup-mount-disabled",
+    HOST,
+    "`cgroups.mount` is true, the controller is not mounted there, and container-executor.cfg does not allow mounting.",
+    "Set `cgroups.mount` to false, and mount the controller at boot.",
+)
+_fatal(
+    "tmpdir-noexec",
+    HOST,
+    "NodeManager recovery is on, and Java's temporary directory is on a `noexec` mount, so LevelDB cannot be loaded.",
+    "Give the NodeManager another `-Djava.io.tmpdir` in yarn-env.sh.",
+)
+_fatal(
     "cgroup-hierarchy-unwritable",
     HOST,
     "The NodeManager's user can neither write nor create YARN's hierarchy in the devices controller.",
@@ -156,6 +168,16 @@ declare(
         "The ResourceManager's exclude file is missing, unreadable or ill-formed.",
         "Every exclusion is dropped at the next start or refresh, and a failover can fail.",
         "Create the file, even empty, readable by the daemon's user.",
+    )
+)
+declare(
+    Rule(
+        "ledger-missing",
+        WARNING,
+        HOST,
+        "A ResourceManager's host has the ledger's backup, and no ledger.",
+        "The backup is used. If it goes too, a pause ends and the budget forgets what is out of service.",
+        "Find what removed it. The next change writes it again.",
     )
 )
 declare(

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import posixpath
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ....module_utils._gpu.model import Gpu, HostHealth
 from ..._ansible.options import Options
-from ..._hadoop import executor, keys
+from ..._hadoop import executor
 from ..._hadoop.configuration import Configuration
 from ..._hadoop.daemon_files import DaemonFiles
 from ..._hadoop.device_list import Device
@@ -32,15 +31,6 @@ class Setup:
     cfg: ExecutorCfg | None = None
     wants_isolation: bool = True
     evidence: Evidence = field(default_factory=Evidence)
-
-    @property
-    def cgroup_root(self) -> str | None:
-        """The directory that holds the NodeManager's devices controller."""
-        mounted = executor.mounted_controller(self.evidence.mounts)
-        return self.config.get(keys.CGROUP_MOUNT_PATH) or (mounted and posixpath.dirname(mounted))
-
-    def real_path(self, path: str) -> str:
-        return self.evidence.path(path).real_path or posixpath.normpath(path)
 
     @property
     def has_gpu_plugin(self) -> bool:

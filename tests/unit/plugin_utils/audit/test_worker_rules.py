@@ -71,6 +71,19 @@ def chmod(path, mode):
     return lambda host: (host.root / path).chmod(mode)
 
 
+def mounted(path, option):
+    def change(host):
+        mounts = (host.root / "proc/mounts").read_text()
+        host.write("proc/mounts", f"{mounts}/dev/sdb {host.root / path} ext4 rw,{option} 0 0\n")
+
+    return change
+
+
+def closed_local_directory(host):
+    host.set({f"{NM}.local-dirs": host.yarn_directory("data/yarn/local")})
+    host.yarn_directory("data/yarn").chmod(0o700)
+
+
 def root_only(host):
     require_root("to give files to root and to others")
 
@@ -126,7 +139,26 @@ FIRES = [
         [root_only, lambda h: shutil.chown(h.conf_dir, TENANT_USER), lambda h: h.install_executor(24)],
     ),
     ("executor-permissions", "mode 664", [root_only, chmod("etc/hadoop/conf/container-executor.cfg", 0o664)]),
-    ("executor-group-differs", "'users'", [cfg(f"group={GROUP}", "group=users"), lambda h: h.install_executor(24)]),
+    (
+        "executor-permissions",
+        "and not users",
+        [root_only, cfg(f"group={GROUP}", "group=users"), lambda h: h.install_executor(24)],
+    ),
+    ("executor-group-differs", "does not set", [cfg(f"group={GROUP}", "group="), lambda h: h.install_executor(24)]),
+    ("executor-major-wrong", "'196'", [cfg("[gpu]\n", "[gpu]\ngpu.major-device-number=196\n")]),
+    ("executor-refuses-user", "as root", [site({f"{LCE}.nonsecure-mode.local-user": "root"})]),
+    ("executor-refuses-user", "below min.user.id", [cfg("[gpu]", "min.user.id=70000\n[gpu]")]),
+    ("executor-setuid-ignored", "nosuid", [mounted("usr", "nosuid")]),
+    ("executor-setuid-ignored", "NoNewPrivileges", [lambda h: h.unit(KillMode="process", NoNewPrivileges="yes")]),
+    ("job-directory-closed", "nobody cannot reach", [root_only, closed_local_directory]),
+    ("executor-launch-fails", "exit status 4", [lambda h: h.install_executor("$(($# > 1 ? 4 : 0))")]),
+    (
+        "cgroup-mount-disabled",
+        "may not mount",
+        [site({f"{LCE}.cgroups.mount": "true"}), lambda h: h.write("proc/mounts", "")],
+    ),
+    ("driver-unexpected", "is 580", [variables(expected_driver="580")]),
+    ("driver-unexpected", "is 570.14", [variables(expected_driver="570.14")]),
     (
         "executor-check-failed",
         "exits with 22",
@@ -170,7 +202,6 @@ FIRES = [
         [cfg("\n", "\r\n"), lambda h: h.install_executor(24), variables(disabled_rules=["executor-permissions"])],
     ),
     ("executor-cfg-syntax", "section name", [cfg("[gpu]", "[gpu] ")]),
-    ("executor-cfg-syntax", "section name", [cfg("[gpu]", "[gpu]# GPUs")]),
     ("executor-cfg-syntax", "indented comment", [cfg("[gpu]", "  # GPUs\n[gpu]")]),
     ("executor-cfg-syntax", "line of spaces", [cfg("[gpu]", "  \n[gpu]")]),
     ("setting-defined-twice", "line 3 wins", [cfg("[cgroups]", "[gpu]\nmodule.enabled=false\n[cgroups]")]),
@@ -235,13 +266,18 @@ FIRES = [
     ("configure-unfinished", "pending since then: busy", [lambda h: h.write("var/lib/gpufleet/node.json", PENDING)]),
     ("start-unknown", "record is damaged", [lambda h: h.write("var/lib/gpufleet/node.json", PENDING[:40])]),
     ("config-not-found", "no yarn-site.xml", [remove("etc/hadoop/conf/yarn-site.xml")]),
-    ("hadoop-version-untested", "3.1", [variables(hadoop_version="3.1.1.3.1.4.0-315")]),
+    ("hadoop-version-unsupported", "3.1", [variables(hadoop_version="3.1.1.3.1.4.0-315")]),
+    ("hadoop-version-untested", "3.9", [variables(hadoop_version="3.9.0")]),
 ]
 
 # Near misses, and what vendors' recipes do.
 SILENT = {
     "the correct worker": [],
     "auto": [AUTO],
+    "a comment right after a section's name": [cfg("[gpu]", "[gpu]# GPUs")],
+    "another group in yarn-site.xml": [site({f"{LCE}.group": "users"})],
+    "the expected driver": [variables(expected_driver="570.148")],
+    "a nosuid mount beside the executor's": [mounted("us", "nosuid")],
     "a stale path beside an explicit list": [site({DISCOVERY: "/usr/bin/ls"})],
     "the type in yarn-site.xml alone": [remove("etc/hadoop/conf/resource-types.xml"), site({TYPES: "yarn.io/gpu"})],
     "the same value twice": [site({TYPES: "yarn.io/gpu"})],
@@ -338,7 +374,7 @@ def test_a_misspelt_rule_is_refused(directory):
         ([site({f"{NM}.recovery.supervised": None})], False, "not supervised"),
         ([lambda h: h.unit(KillMode="mixed")], False, "KillMode=mixed"),
         ([lambda h: h.unit(LoadState="not-found")], True, "no systemd unit"),
-        ([cfg("hierarchy=yarn", "hierarchy=other")], True, "container-executor.cfg is wrong"),
+        ([cfg("hierarchy=yarn", "hierarchy=other")], True, "would not launch or isolate"),
         ([lambda h: h.install_executor(24)], True, "would not start"),
         ([lambda h: h.write("etc/ambari-agent/conf/ambari-agent.ini", "")], True, "Ambari owns"),
     ],

@@ -1,5 +1,6 @@
 """The boot script and the health script, run as a host would run them."""
 
+import re
 import shutil
 import subprocess
 import threading
@@ -117,6 +118,28 @@ def test_a_host_with_cgroup_v2_alone_gets_a_devices_controller(worker):
     finally:
         subprocess.run(["rmdir", controller / name])
         subprocess.run(["umount", controller])
+
+
+def test_the_boot_script_waits_for_its_user_and_fails_if_it_never_resolves(worker):
+    install(worker)
+    shutil.rmtree(worker.hierarchy)
+    unresolved = worker.write(worker.bin / "id", '#!/bin/sh\n[ $# != 2 ] && exec /usr/bin/id "$@"\n', 0o755)
+
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        boot(worker)
+    assert b"does not know the user" in failure.value.stderr
+
+    threading.Timer(0.5, unresolved.unlink).start()
+    boot(worker)
+    assert worker.hierarchy.owner() == YARN_USER
+
+
+def test_our_units_wait_for_the_directory_service(worker):
+    worker.unit(KillMode="process")
+
+    units = [change.after for change in local.plan_worker(worker).changes if b"[Unit]" in (change.after or b"")]
+
+    assert [bool(re.search(rb"^After=.*nss-user-lookup.target", unit, re.MULTILINE)) for unit in units] == [True] * 2
 
 
 def health(host):

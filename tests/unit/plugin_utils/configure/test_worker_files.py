@@ -4,12 +4,17 @@ import fcntl
 import json
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from plugins.module_utils._options import OptionError
+from plugins.module_utils._shell import ProbeError
 from plugins.plugin_utils._hadoop.files import ConfigError
+from plugins.plugin_utils._ledger.changes import NodeChange
+from plugins.plugin_utils._records.documents import pack
 from tests.lab import local
+from tests.lab.driver import Reply, replies
 from tests.lab.gpus import ECC_FAULT
 from tests.lab.hadoop_files import DEVICES, FAIL_FAST, PLUGINS, site_xml
 from tests.lab.host import YARN_USER
@@ -256,7 +261,7 @@ def test_absent_removes_what_was_installed_and_keeps_the_gpus(worker):
         ),
         (lambda h: h.install_executor(24), {}, "--checksetup exits with 24"),
         (lambda h: h.write("var/lib/gpufleet/node.json", '{"format": 1, "gp'), {}, "record is damaged"),
-        (lambda h: h.write("var/lib/gpufleet/node.json", '{"format": 2}'), {}, "newer"),
+        (lambda h: h.write("var/lib/gpufleet/node.json", '{"format": 99}'), {}, "newer"),
         (lambda h: h.set({f"{NM}.linux-container-executor.cgroups.hierarchy": "../../../etc"}), {}, "root will hand"),
     ],
 )
@@ -270,14 +275,14 @@ def test_what_cannot_work_is_refused_before_any_write(worker, change, options, w
     assert files(worker) == before
 
 
-def assert_refused(worker, words, run=None, expected=None):
+def assert_refused(worker, words):
     before = files(worker)
 
-    result = local.configure(worker, run)
+    result = local.configure(worker)
 
     assert (result["failed"], result["changed"]) == (True, False)
     assert words in result["msg"]
-    assert files(worker) == before | (expected or {})
+    assert files(worker) == before
 
 
 def test_a_read_only_file(worker):
@@ -286,15 +291,21 @@ def test_a_read_only_file(worker):
     assert_refused(worker, f"{worker.site} is read-only")
 
 
-def test_a_file_that_changes_meanwhile(worker):
-    shell, edited = local.shell_of(worker), worker.site.read_bytes() + b"<!-- by hand -->\n"
+@pytest.mark.parametrize("times", [1, 99])
+def test_a_file_that_changes_meanwhile_keeps_that_change(worker, times):
+    shell, edits = local.shell_of(worker), []
 
     def run(body, private=False):
-        if private:
-            worker.site.write_bytes(edited)
+        if private and len(edits) < times:
+            edits.append(f"<!-- by hand {len(edits)} -->\n")
+            worker.site.write_text(worker.site.read_text() + edits[-1])
         return shell(body)
 
-    assert_refused(worker, "has changed since it was read", run, {worker.site: edited})
+    result = local.configure(worker, run)
+
+    assert worker.site.read_text().endswith("".join(edits))
+    assert ("gpufleet-gpus.xml" in worker.site.read_text(), result["changed"]) == (times == 1, times == 1)
+    assert ("has changed since it was read" in result.get("msg", "")) == (times > 1)
 
 
 @pytest.mark.parametrize("place", ["etc/hadoop/conf", "var/lib"])
@@ -313,10 +324,62 @@ def test_a_full_disk(worker, place):
 
 
 def test_two_runs_do_not_mix(worker):
-    with worker.write("var/lib/gpufleet/lock", "").open() as lock:
+    before = files(worker)
+    with ThreadPoolExecutor() as pool, worker.write("var/lib/gpufleet/lock", "").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        second = pool.submit(local.configure, worker)
 
-        assert_refused(worker, "another change is under way")
+        assert (wait([second], 3).done, files(worker)) == (set(), before)
+
+    assert second.result()["changed"]
+
+
+def test_busybox_is_refused_before_any_write(worker):
+    (worker.bin / "stat").symlink_to(require_program("busybox", "busybox"))
+    before = files(worker)
+
+    with pytest.raises(ProbeError, match="stat is BusyBox's"):
+        local.configure(worker)
+
+    assert files(worker) == before
+
+
+def test_a_temporary_directory_from_which_recovery_cannot_load_its_library(worker):
+    mounts = (worker.root / "proc/mounts").read_text()
+    worker.write("proc/mounts", f"{mounts}tmpfs /scratch tmpfs rw,noexec 0 0\n")
+    worker.write(worker.conf_dir / "yarn-env.sh", 'export YARN_NODEMANAGER_OPTS="-Djava.io.tmpdir=/scratch/java"\n')
+
+    assert local.rules_of(local.audit(worker)) == ["tmpdir-noexec"]
+    with pytest.raises(ConfigError, match="'/scratch/java' is on a noexec mount"):
+        local.configure(worker, dry_run=True)
+
+    worker.edit("yarn-env.sh", "/scratch/", "/scratch2/")
+    assert local.rules_of(local.audit(worker)) == []
+
+
+def test_a_node_that_configure_has_drained_stays_out_while_its_gpus_cannot_be_read(worker):
+    configured(worker)
+    worker.replies = dict.fromkeys(replies(worker.gpus, ""), Reply("Failed to initialize NVML: Unknown Error\n", 255))
+
+    with pytest.raises(ConfigError, match="it stays drained"):
+        local.configure(worker.apply(), order=pack(NodeChange("configure", lift_drain=True)))
+
+
+def test_a_directory_for_one_group_stops_only_a_switch_where_jobs_run_as_their_submitters(worker):
+    require_root("to act as another user")
+    local_dir = worker.yarn_directory("data/yarn/local")
+    worker.yarn_directory("data/yarn").chmod(0o750)
+    worker.set({f"{NM}.local-dirs": local_dir, f"{NM}.linux-container-executor.nonsecure-mode.limit-users": "false"})
+    assert configured(worker, dry_run=True)["changed"]
+
+    worker.set({f"{NM}.container-executor.class": None})
+    with pytest.raises(ConfigError, match="cannot reach"):
+        local.configure(worker, dry_run=True)
+
+
+def test_a_hadoop_that_cannot_prove_a_change_is_refused(worker):
+    with pytest.raises(ConfigError, match=r"Hadoop 3\.2 does not"):
+        local.configure(worker, hadoop_version="3.2.4", dry_run=True)
 
 
 def test_a_state_directory_that_is_not_roots(worker):

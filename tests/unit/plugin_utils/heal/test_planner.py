@@ -1,11 +1,15 @@
 """Heal's policy, memory and guards, one at a time."""
 
+import json
+import re
 from dataclasses import replace
 
 import pytest
 
+from plugins.plugin_utils._gate.gate import Gate
 from plugins.plugin_utils._heal.planner import resume
 from plugins.plugin_utils._heal.sweep import Policy
+from plugins.plugin_utils._records.documents import FORMAT_WITH_COVERS, read_as
 from plugins.plugin_utils._records.ledger import Ledger
 from plugins.plugin_utils._records.memory import HOST
 from tests.lab.simulation import BY_HAND, FLAG, LOST, MISMATCH, OFF_BUS, SLOW, TIMEOUT, WORN, XID, Fleet
@@ -220,3 +224,38 @@ def test_nodes_that_an_operator_has_taken_out_do_not_trip_the_breaker():
     fleet.heal()
 
     assert fleet.ledger.heal.tripped is None
+
+
+def test_no_time_from_a_clock_that_was_ahead_stays_in_the_ledger(fleet, node):
+    fleet.now += 86400
+    node.show(0, XID)
+    fleet.nodes[1].show(0, SLOW)
+    fleet.heal(dies_after=0)
+    fleet.now -= 86400
+
+    fleet.heal()
+
+    stored = json.loads(fleet.ledger.encode())
+    times = re.findall(r'"(?:since|time|counts_from|expires)": (\d+)', json.dumps(stored))
+    assert 0 < max(map(int, times)) <= fleet.now + 1800
+
+
+def test_heal_lifts_its_own_claim_from_under_an_operators_and_the_gpu_stays_out(fleet, node):
+    counts(fleet, node.show(0, XID), 1)
+    fleet.operate(node, fence={node.uuids[0]: BY_HAND})
+    assert [mark.owner for mark in node.marks.fences[node.uuids[0]].claims] == ["operator", "heal"]
+    assert read_as(Ledger, "", fleet.ledger.encode(), FORMAT_WITH_COVERS) == fleet.ledger
+
+    assert counts(fleet, node.reboot(), 5) == [3] * 5
+    assert (node.marks.fences, fleet.ledger.nodes[node.name].memory.faults) == ({node.uuids[0]: BY_HAND}, {})
+    assert json.loads(fleet.ledger.encode())["format"] == 1
+
+
+def test_a_gpu_that_is_well_again_stays_out_while_the_gate_holds_something_against_its_node(fleet, node):
+    counts(fleet, node.show(0, XID), 1)
+    node.quirks = {"gate": Gate(host={"driver-unexpected": "another driver"})}
+
+    assert counts(fleet, node.reboot(), 5) == [3] * 5
+    assert "does not pass the gate: another driver" in withheld(fleet.heal())
+    node.quirks = {}
+    assert counts(fleet, node.touch(), 1) == [4]

@@ -76,15 +76,24 @@ def test_a_damaged_ledger_is_never_an_empty_one(content):
         read_as(Ledger, "ledger.json", content)
 
 
-def test_an_older_look_at_a_node_does_not_undo_what_another_run_has_entered():
+@pytest.mark.parametrize("seen", [8, 9])
+@pytest.mark.parametrize(("revision", "spent"), [(0, 1), (1, 1), (2, 0)])
+def test_a_fence_ends_in_the_ledger_only_by_a_later_record(seen, revision, spent):
     fenced = Entry("a", sequence=9, gpus=("x",), marks=Marks({"x": BY_HAND}), revision=1)
-    spent = []
-    for seen in (8, 9):
-        draft = draft_of((ClusterNode("a", YarnState.RUNNING),), Ledger(9, {"a": fenced}), seen=seen)
-        draft.observe("a", NodeReport(("a",), ("x",)))
-        spent.append(draft.working_gpus_out())
+    draft = draft_of((ClusterNode("a", YarnState.RUNNING),), Ledger(9, {"a": fenced}), seen=seen)
 
-    assert spent == [1, 0]
+    draft.observe("a", NodeReport(("a",), ("x",), revision=revision))
+
+    assert draft.working_gpus_out() == spent
+
+
+def test_a_fence_follows_its_card_to_another_node():
+    fenced = Entry("a", sequence=9, gpus=("x",), marks=Marks({"x": BY_HAND}), revision=1)
+    draft = draft_of(tuple(ClusterNode(name, YarnState.RUNNING) for name in "ab"), Ledger(9, {"a": fenced}))
+
+    remembered = draft.remembered("b", NodeReport(("b",), ("x", "y")))
+
+    assert remembered.added_to(Marks(), 0) == (Marks({"x": BY_HAND}), 1)
 
 
 @pytest.mark.parametrize(("now", "unsettled", "spent"), [(1100, False, 1), (1101, True, 1), (1101, False, 0)])
