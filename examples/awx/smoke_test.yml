@@ -1,0 +1,3 @@
+---
+- name: Run smoke_test
+  ansible.builtin.import_playbook: gpufleet.yarn.smoke_test
