@@ -74,6 +74,7 @@ def test_heal_fences_and_an_operator_restores(cluster, slices):
     assert offered(cluster) == [4, 4, 4]
 
 
+@pytest.mark.long
 def test_the_breaker_trips_and_is_reset_across_slices(cluster):
     (cluster.hosts["rm1"].state_dir / "ledger.json").unlink(missing_ok=True)
     break_gpus(cluster.nodemanagers)

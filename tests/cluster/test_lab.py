@@ -79,6 +79,7 @@ class TestRunningCluster:
         with pytest.raises(DaemonExited, match="duplicate"):
             host.start()
 
+    @pytest.mark.long
     def test_a_reboot_ends_the_work_and_finishes_a_change_of_driver(self, cluster):
         host = cluster.hosts["gpu-01"]
         task = cluster.submit(on=host).wait_running().containers()[0]

@@ -27,6 +27,7 @@ def test_the_labs_executor_answers_alike_and_the_audit_has_an_error_where_jobs_f
     assert len(errors) == (0 if executor.runs_jobs(case["expected"]) else 1), errors
 
 
+@pytest.mark.long
 @CASES
 def test_configure_plans_a_cfg_file_that_runs_jobs_or_refuses(worker, case):
     try:
