@@ -13,7 +13,7 @@ from ...module_utils._shell import command
 from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration
-from .._hadoop.device_list import Device
+from .._hadoop.device_list import Device, listing_of
 from .._hadoop.files import Absence, ConfigError
 from .._hadoop.startup import Startup
 from .._observe.channel import Channel
@@ -177,7 +177,7 @@ def _old_files(
 ) -> tuple[list[FileChange], Configuration]:
     """Give the changes that bring the old files back, and what those say. A fence that has been finished stays."""
     changes = undoing(each.change() for each in trial.changes)
-    listing = ",".join(map(str, devices)) or ","
+    listing = listing_of(devices)
     if devices != trial.devices:
         changes = [change for change in changes if change.path != planner.list_path]
         changes += planner.own_changes({planner.list_path: list_file(listing)}, Phase.STOPPED)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from . import java, keys
@@ -51,3 +52,8 @@ def read_device_list(config: Configuration) -> tuple[list[Device], list[Problem]
         return list(devices), []
     message = f"with fail-fast off, faults in allowed-gpu-devices are passed over: {'; '.join(skipped[:5])}"
     return list(devices), [Problem("device-list-entry-ignored", message, _FIX, config.place(keys.DEVICES), False)]
+
+
+def listing_of(devices: Iterable[Device]) -> str:
+    # An empty value would mean every GPU.
+    return ",".join(map(str, devices)) or ","

@@ -30,10 +30,13 @@ def program_path(config: Configuration, yarn_home: str | None, cwd: str | None) 
     return path if not path or path.startswith("/") else posixpath.join(cwd or "/", path)
 
 
+def uses_kerberos(config: Configuration) -> bool:
+    return config.trimmed("hadoop.security.authentication").lower() == "kerberos"
+
+
 def job_user(config: Configuration) -> str | None:
     """Name the user as whom the Linux executor runs every job. None means that each runs as its submitter."""
-    is_secured = config.trimmed("hadoop.security.authentication").lower() == "kerberos"
-    return None if is_secured or not config.boolean(keys.LIMIT_USERS, True) else config.get(keys.LOCAL_USER)
+    return None if uses_kerberos(config) or not config.boolean(keys.LIMIT_USERS, True) else config.get(keys.LOCAL_USER)
 
 
 def job_directories(config: Configuration) -> list[str]:

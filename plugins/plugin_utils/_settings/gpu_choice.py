@@ -10,7 +10,7 @@ from ...module_utils._gpu.facts import label, reasons
 from ...module_utils._gpu.model import FAILED, UNKNOWN, Gpu, HostHealth, bus_id
 from ...module_utils._options import OptionError
 from ...module_utils._shell import excerpt
-from .._hadoop.device_list import Device
+from .._hadoop.device_list import Device, listing_of
 from .._hadoop.files import ConfigUnknown
 from .._records.node import NO_MARKS, KnownGpu, Marks, Record
 
@@ -28,8 +28,7 @@ class GpuChoice:
 
     @property
     def listing(self) -> str:
-        # An empty value would mean every GPU.
-        return ",".join(map(str, self.devices)) or ","
+        return listing_of(self.devices)
 
     @property
     def size(self) -> int:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from ...module_utils._cluster.http import entries, text
 from ...module_utils._shell import ProbeError, command, excerpt, text_of
 from .._ansible.options import Options
-from .._hadoop import keys
+from .._hadoop import executor, keys
 from .._hadoop.files import ConfigError
 from .._observe import web
 from .._observe.daemon import Daemon
@@ -55,7 +55,7 @@ class SmokeJob:
 
     def _login_words(self) -> list[str]:
         options, config = self._options, self._daemon.files.config
-        if not (config and config.trimmed("hadoop.security.authentication").lower() == "kerberos"):
+        if not (config and executor.uses_kerberos(config)):
             return ["env", f"HADOOP_USER_NAME={options['smoke_user']}"] if options["smoke_user"] else []
         if not options["smoke_keytab"]:
             message = "under Kerberos a job runs as its submitter, and container-executor refuses the daemon's user"
