@@ -47,6 +47,7 @@ ROLES = {
     "mark_unhealthy": ("Mark nodes unhealthy", SERVICE_TASKS),
     "restore": ("Restore GPUs and nodes", SERVICE_TASKS),
     "heal": ("Heal the fleet", ["_sweep", "_claim_heal", "_apply_change", "_release_heal", "_switch_heal"]),
+    "maintain": ("Take nodes through maintenance, a few at a time", ["_claim_maintenance"]),
     "safe_mode": ("Park jobs until the cluster has the resources", ["safe_mode"]),
     "smoke_test": ("Run a small GPU job through YARN", ["_smoke_test"]),
     "forget": ("Forget retired nodes or cards", SERVICE_TASKS),

@@ -3,11 +3,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..module_utils._options import PLAN_ONLY, OptionError, Spec
+from ..module_utils._options import BUDGET_GUARD, PLAN_ONLY, OptionError, Spec
 from ..plugin_utils._ansible.action import ChangingAction
 from ..plugin_utils._ansible.display import show_about
 from ..plugin_utils._ansible.invocation import who
 from ..plugin_utils._ansible.options import Options
+from ..plugin_utils._ansible.variables import is_forced_past
 from ..plugin_utils._ledger.changes import NodeChange
 from ..plugin_utils._out_of_service.apply import NODE_SPEC, REQUEST_SPEC, apply_change, change_node
 from ..plugin_utils._out_of_service.drain import end_drain
@@ -29,7 +30,9 @@ class ActionModule(ChangingAction):
             result = apply_change(host, options, unpack(NodeChange, options["order"]), dry_run=dry_run)
         elif action in (None, "drain") and not options["plan_only"]:
             raise OptionError("give an action; a drain needs the ResourceManagers' hosts, so use the role for it")
-        elif action in ("fence", "mark_unhealthy") and not (options["force"] or options["plan_only"]):
+        elif action in ("fence", "mark_unhealthy") and not (
+            is_forced_past(options, BUDGET_GUARD) or options["plan_only"]
+        ):
             raise OptionError(f"alone, this task cannot keep to the budget; use the role {action}, or set force")
         else:
             result = change_node(host, options, who(task_vars), dry_run=dry_run)

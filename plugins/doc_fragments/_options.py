@@ -169,9 +169,17 @@ options:
     description: Why something is taken out of service. It is recorded, with who and when.
     type: str
   force:
-    description: Go over the budget; or restore a GPU or a node that does not pass the gate.
+    description: Go past the budget, safe mode's threshold and the gate, all at once. O(force_past) lifts one.
     type: bool
     default: false
+  force_past:
+    description:
+      - The guards to go past. V(gate) restores a GPU or a node that does not pass it.
+      - V(last_gpu), V(kernel) and V(hdfs) are checks of C(maintain), which never goes past the budget or the gate.
+    type: list
+    elements: str
+    choices: [budget, threshold, gate, last_gpu, kernel, hdfs]
+    default: []
 """
 
     BUDGET = r"""
@@ -338,21 +346,85 @@ options:
 options:
   target:
     description:
-      - The workers to fence, drain, mark or restore, as host patterns. It is required for those.
+      - The workers to fence, drain, mark, restore or maintain, as host patterns. Only C(maintain) does without it.
       - Give it with C(-e), since it chooses the play's hosts.
     type: list
     elements: str
+  drain_method:
+    description:
+      - How a node is emptied. V(shrink) outlasts a failover; V(exclude) is YARN's own drain, which does not.
+      - By default V(exclude) for C(drain), and V(shrink) for C(heal) and C(configure).
+    type: str
+    choices: [exclude, shrink]
   drain_deadline:
-    description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
+    description: Seconds after which a drain kills the work that is left. A drain by exclusion needs an XML file for it.
     type: int
   drain_wait:
-    description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
+    description:
+      - Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
+      - With O(empty_nodes), how long C(configure) stays to empty and restart busy nodes.
     type: int
     default: 0
   empty_nodes:
-    description: Let C(configure) drain a node whose restart would kill its containers, and restart it in a later run.
+    description: Let C(configure) empty a node whose restart would kill its containers, and restart it then.
     type: bool
     default: false
+  rollout:
+    description: The name of a rollout of C(maintain). A node is done once for each name.
+    type: str
+  maintain_tasks:
+    description: A file of tasks on the controller, which C(maintain) runs on each node once it is empty.
+    type: path
+  maintain_reboot:
+    description:
+      - Whether a node is rebooted after the tasks, which may also set this. A reboot needs O(allow_reboot).
+      - By default, if its driver does not work or is not O(expected_driver), or C(/run/reboot-required) exists.
+    type: bool
+  maintain_wait:
+    description: Seconds for which a run of C(maintain) waits for jobs and windows. By default it waits to the end.
+    type: int
+  maintain_windows:
+    description:
+      - When nodes may be taken and the tasks may begin, such as V(Mon-Fri 22:00-06:00; Sat-Sun). By default always.
+    type: raw
+  maintain_timezone:
+    description: The time zone of O(maintain_windows), such as V(Europe/Berlin).
+    type: str
+    default: UTC
+  maintain_deadline:
+    description: Seconds for which a rollout empties a node, before O(maintain_on_deadline) applies.
+    type: int
+  maintain_on_deadline:
+    description: V(skip) returns the node untouched. V(kill) ends its containers, and gives up its shuffle data.
+    type: str
+    choices: [skip, kill]
+    default: skip
+  maintain_skip:
+    description: Nodes that the rollout is to go on without, as host patterns. Later runs remember it.
+    type: list
+    elements: str
+    default: []
+  maintain_retry:
+    description: Nodes that get a new turn, as host patterns. They were skipped, have failed, or are held by a dead run.
+    type: list
+    elements: str
+    default: []
+  allow_reboot:
+    description: Consent to rebooting a node that is empty.
+    type: bool
+    default: false
+  reboot_command:
+    description: The shell command that reboots a node, which runs on it as root. It can be a power cycle.
+    type: str
+    default: shutdown -r now
+  reboot_timeout:
+    description: Seconds that a host may take to come back from a reboot.
+    type: int
+    default: 1200
+  namenode_url:
+    description: The NameNodes' web addresses, with their ports. By default those in the NodeManager's files.
+    type: list
+    elements: str
   heal_enabled:
     description: Until it is set for a host, heal only reports its plan.
     type: bool

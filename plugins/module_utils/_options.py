@@ -97,7 +97,25 @@ MANAGE_CONFIG: Spec = {"manage_config": {"type": "bool"}}
 
 DRIVER_WAIT: Spec = {"driver_wait": {"type": "int", "default": 120}}
 
-REQUEST: Spec = {"reason": {"type": "str"}, "force": {"type": "bool", "default": False}}
+# The guards that a run can be forced past. The last three are those of `maintain` alone.
+GUARDS = BUDGET_GUARD, THRESHOLD, GATE, LAST_GPU, KERNEL, HDFS = (
+    "budget",
+    "threshold",
+    "gate",
+    "last_gpu",
+    "kernel",
+    "hdfs",
+)
+
+REQUEST: Spec = {
+    "reason": {"type": "str"},
+    "force": {"type": "bool", "default": False},
+    "force_past": {"type": "list", "elements": "str", "choices": list(GUARDS), "default": []},
+}
+
+DRAIN_METHOD: Spec = {"drain_method": {"type": "str", "choices": ["exclude", "shrink"]}}
+
+DRAIN_WAIT: Spec = {"drain_wait": {"type": "int", "default": 0}}
 
 BUDGET: Spec = {"max_unavailable": {"type": "str", "default": "10%"}, "claim_seconds": {"type": "int", "default": 1800}}
 
@@ -138,6 +156,9 @@ _MINIMUM = {
     **dict.fromkeys(("heal_confirm_seconds", "heal_clean_seconds", "heal_max_restarts"), 0),
     "drain_deadline": 1,
     "smoke_timeout": 10,
+    "maintain_wait": 0,
+    "maintain_deadline": 1,
+    "reboot_timeout": 10,
 }
 
 

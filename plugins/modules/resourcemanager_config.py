@@ -23,6 +23,12 @@ options:
     description: Further settings for the ResourceManager. V(null) removes one.
     type: dict
     default: {}
+  rm_recovery:
+    description:
+      - Turn on work-preserving recovery, so that applications outlive later restarts and failovers.
+      - A store that would not last is replaced, by ZooKeeper under high availability and else by LevelDB.
+    type: bool
+    default: false
   allow_calculator_change:
     description: Consent to DominantResourceCalculator, with which vcores count for every job.
     type: bool

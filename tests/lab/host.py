@@ -30,6 +30,8 @@ class Host:
         self.driver_fault = None
         self.replies = {}
         self.banner = ""
+        # SSH refuses it.
+        self.is_down = False
         self.environment = {"PATH": f"{self.bin}:/usr/sbin:/usr/bin:/sbin:/bin"}
         self.variables = {
             "gpufleet_host_root": str(self.root),
@@ -51,6 +53,15 @@ class Host:
         (self._state / "calls").touch()
         (self._state / "calls").chmod(0o666)
         self.install_nvidia_smi(self.nvidia_smi)
+        self.install_kernel("6.1.0")
+        # These come first on the PATH, so that nothing can reach the machine's own.
+        self.requests = self.root / "run/requests"
+        self.requests.mkdir(parents=True)
+        script = (
+            Path(__file__).with_name("ask-the-lab").read_text().replace("@REQUESTS@", shlex.quote(str(self.requests)))
+        )
+        for name in ("shutdown", "reboot", "install-driver"):
+            self.write(self.bin / name, script, 0o755)
         self.apply()
 
     def write(self, path, content, mode=0o644):
@@ -65,6 +76,13 @@ class Host:
     def install_nvidia_smi(self, path, mode=0o755):
         script = Path(__file__).with_name("nvidia-smi").read_text()
         return self.write(path, script.replace("@STATE@", shlex.quote(str(self._state))), mode)
+
+    def install_kernel(self, release, *, with_nvidia=True):
+        modules = ["kernel/fs/ext4/ext4.ko", *["updates/dkms/nvidia.ko.zst"] * with_nvidia]
+        self.write(f"boot/vmlinuz-{release}", "")
+        self.write(f"lib/modules/{release}/modules.dep", "".join(f"{module}:\n" for module in modules))
+        for module in modules:
+            self.write(f"lib/modules/{release}/{module}", "")
 
     def configure(self, properties=None):
         """Write the smallest configuration that schedules GPUs, with `properties` over it."""

@@ -150,8 +150,6 @@ class Fleet:
             draft,
             {node.name: Request(NodeChange(rewrite_gpu_list=True, **order), node.report())},
             self.guards.budget,
-            force=False,
-            deadline=None,
         )
         self._carry_out(draft, None, ())
 

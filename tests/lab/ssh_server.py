@@ -45,9 +45,10 @@ class SshServer:
         self._listener.close()
         self.drop_connections()
 
-    def drop_connections(self):
+    def drop_connections(self, host=None):
         for transport in self._transports:
-            transport.close()
+            if host is None or transport.get_username() == host.name:
+                transport.close()
 
     def connection_variables(self, host):
         return {
@@ -80,7 +81,11 @@ class _Login(paramiko.ServerInterface):
         return "publickey"
 
     def check_auth_publickey(self, username, key):
-        if username in self._server.hosts and key == self._server.client_key:
+        if (
+            username in self._server.hosts
+            and key == self._server.client_key
+            and not self._server.hosts[username].is_down
+        ):
             self._host = self._server.hosts[username]
             return paramiko.AUTH_SUCCESSFUL
         return paramiko.AUTH_FAILED

@@ -27,19 +27,25 @@ node_resource() {
 
 node_amount() { node_resource "$@" | json_value value | grep . || echo 0; }
 
-# resize_node ID NAMES OVERRIDES [true]: sets each NAME=AMOUNT of OVERRIDES, and keeps the present amount of the other
-# NAMES, since Hadoop wants every resource each time. It gives no timeout, which would kill containers.
-# With `true` it also sets what is set already.
+# A node that has less than it uses loses containers once its overcommit timeout has passed. A resize without a timeout
+# leaves the node's last one in force, and a drain that was undone has set that to 0. This one is Hadoop's longest.
+longest_timeout=2147483647
+
+# resize_node ID NAMES OVERRIDES [true] [TIMEOUT]: sets each NAME=AMOUNT of OVERRIDES, and keeps the present amount of
+# the other NAMES, since Hadoop wants every resource each time. With `true` it also sets what is set already.
 resize_node() {
-    wanted='' differs=${4:-false}
+    wanted='' differs=${4:-false} overcommit_timeout=${5:-}
     for name in $2; do
         amount=$(node_amount totalResource "$name")
         for override in $3; do
-            [ "${override%=*}" != "$name" ] || [ "${override#*=}" = "$amount" ] || amount=${override#*=} differs=true
+            { [ "${override%=*}" = "$name" ] && [ "${override#*=}" != "$amount" ]; } || continue
+            amount=${override#*=} differs=true
+            { [ "$amount" -gt 0 ] && [ "$amount" -ge "$(node_amount usedResource "$name")" ]; } ||
+                overcommit_timeout=${overcommit_timeout:-$longest_timeout}
         done
         # Without its unit, rmadmin would round 500 of a type in G down to 0.
         wanted=$wanted,$name=$amount$(node_resource totalResource "$name" | json_value units)
     done
-    ! "$differs" || yarn rmadmin -updateNodeResource "$1" "${wanted#,}"
+    ! "$differs" || yarn rmadmin -updateNodeResource "$1" "${wanted#,}" ${overcommit_timeout:+"$overcommit_timeout"}
 }
 """

@@ -107,7 +107,7 @@ class ClusterAction(FleetAction):
     # Otherwise the role `_fail` does, on the hosts at fault.
     fails_by_itself: ClassVar[bool] = False
     # Whether it is the first such task of its run, and so warns of misspelt variables.
-    opens_run: ClassVar[bool] = False
+    opens_run = False
 
     def coordinate(self, play: Play, options: Options) -> Result:
         raise NotImplementedError

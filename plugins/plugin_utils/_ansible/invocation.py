@@ -7,7 +7,7 @@ import json
 import re
 import shlex
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,15 @@ _LASTING = {
     )
     if name != "allow_killing_containers"
 }
+# Those that describe a rollout, which only the next run of `maintain` gets.
+_OF_A_ROLLOUT = {
+    f"gpufleet_{name}"
+    for name in (
+        *("rollout", "target", "reason", "allow_reboot", "reboot_command", "reboot_timeout", "namenode_url"),
+        *(f"maintain_{name}" for name in ("tasks", "reboot", "wait", "windows", "timezone", "deadline", "on_deadline")),
+        "driver_wait",
+    )
+}
 # Those that are meant for one run, and that a file of variables would carry into the next.
 _FOR_ONE_RUN = (
     "allow_gpu_loss",
@@ -37,6 +46,9 @@ _FOR_ONE_RUN = (
     "drain_deadline",
     "end_holder",
     "force",
+    "force_past",
+    "maintain_retry",
+    "maintain_skip",
     "gpus",
     "restore",
 )
@@ -60,9 +72,9 @@ def playbook_command(task_vars: Mapping[str, Any], playbook: str, **variables: o
     for source in task_vars.get("ansible_inventory_sources", ()):
         words += ["-i", _short(str(source))]
     words += [*_login_arguments(context.CLIARGS), f"gpufleet.yarn.{playbook}"]
-    if playbook in ("audit", "heal") and task_vars.get("ansible_limit"):
+    if playbook in ("audit", "heal", "maintain") and task_vars.get("ansible_limit"):
         words += ["--limit", str(task_vars["ansible_limit"])]
-    extras = list(_lasting_extras(context.CLIARGS))
+    extras = list(_lasting_extras(context.CLIARGS, _LASTING | _OF_A_ROLLOUT if playbook == "maintain" else _LASTING))
     if any(extra.startswith("@") for extra in extras):
         # An empty value counts as unset.
         own = {name: "" for name in (f"gpufleet_{each}" for each in _FOR_ONE_RUN) if name in task_vars} | own
@@ -81,17 +93,26 @@ def _login_arguments(given: Mapping[str, Any]) -> Iterator[str]:
         yield from (word for value in given.get(name) or () for word in (flag, _short(str(value))))
 
 
-def _lasting_extras(given: Mapping[str, Any]) -> Iterator[str]:
+def _lasting_extras(given: Mapping[str, Any], lasting: Collection[str]) -> Iterator[str]:
     """Give the -e arguments to repeat. Only our own variables are written out, since others may be passwords."""
     for text in map(str, given.get("extra_vars") or ()):
         if text.startswith("@"):
             yield text
             continue
-        values = from_yaml(text) if text.startswith("{") else parse_kv(text)
-        for name, value in values.items():
+        for name, value in _inline(text).items():
             # The variables of a ResourceManager's host may hold its password.
-            if name in _LASTING and not (name.endswith("_hosts") and "pass" in str(value)):
+            if name in lasting and not (name.endswith("_hosts") and "pass" in str(value)):
                 yield _assignment(name, value)
+
+
+def has_foreign_variables() -> bool:
+    """Say whether -e gave variables that are not ours, which the command for the next run leaves out."""
+    texts = [str(text) for text in context.CLIARGS.get("extra_vars") or () if not str(text).startswith("@")]
+    return any(not name.startswith("gpufleet_") for text in texts for name in _inline(text))
+
+
+def _inline(text: str) -> Mapping[str, Any]:
+    return dict(from_yaml(text) if text.startswith("{") else parse_kv(text))
 
 
 def _assignment(name: str, value: object) -> str:

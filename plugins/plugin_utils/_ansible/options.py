@@ -13,6 +13,7 @@ class Options(TypedDict, total=False):
     allow_executor_change: bool
     allow_gpu_loss: bool
     allow_killing_containers: bool
+    allow_reboot: bool
     assignment: str
     batch_size: str
     ca_file: str | None
@@ -27,6 +28,7 @@ class Options(TypedDict, total=False):
     daemons: list[str] | None
     disabled_rules: list[str]
     drain_deadline: int | None
+    drain_method: str | None
     drain_wait: int
     driver_wait: int
     empty_nodes: bool
@@ -40,6 +42,7 @@ class Options(TypedDict, total=False):
     fail_on: str
     files: list[str]
     force: bool
+    force_past: list[str]
     gpus: list[str] | None
     hadoop_version: str | None
     heal_allow_last_gpu: bool
@@ -60,10 +63,20 @@ class Options(TypedDict, total=False):
     krb5_conf: str | None
     largest_node: int | None
     live_maximum: bool
+    maintain_deadline: int | None
+    maintain_on_deadline: str
+    maintain_reboot: bool | None
+    maintain_retry: list[str]
+    maintain_skip: list[str]
+    maintain_tasks: str | None
+    maintain_timezone: str
+    maintain_wait: int | None
+    maintain_windows: Any
     maintenance: bool
     manage_config: bool | None
     max_unavailable: str
     metrics_dir: str | None
+    namenode_url: list[str] | None
     nm_port: int
     nm_start_command: str | None
     nm_stop_command: str | None
@@ -76,6 +89,8 @@ class Options(TypedDict, total=False):
     probe_timeout: int
     properties: dict[Any, Any]
     reason: str | None
+    reboot_command: str
+    reboot_timeout: int
     recovery_dir: str | None
     registered_as: str
     report_dir: str
@@ -87,10 +102,12 @@ class Options(TypedDict, total=False):
     rm_knows_gpus: bool
     rm_properties: dict[Any, Any]
     rm_python: str
+    rm_recovery: bool
     rm_start_command: str | None
     rm_stop_command: str | None
     rm_unit: str | None
     rm_url: list[str] | None
+    rollout: str | None
     safe_mode: str
     safe_mode_startup_wait: int
     safe_mode_threshold: Any

@@ -42,6 +42,10 @@ def validated(spec: Spec, given: Mapping[str, Any]) -> Options:
     return cast(Options, result.validated_parameters)
 
 
+def is_forced_past(options: Options, guard: str) -> bool:
+    return options["force"] or guard in options["force_past"]
+
+
 def is_unset(value: Any) -> bool:
     """Say whether a value counts as not given. An AWX survey's unanswered question arrives as an empty string."""
     return value is None or (isinstance(value, str) and not value.strip())

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...module_utils._cluster.view import ClusterUnavailable, ClusterView
 from ...module_utils._options import CONFIGURE, RM_RESTART, Spec
 from ...module_utils._safe_mode.episode import RESTART, Episode
+from ...module_utils._shell import command
 from .._ansible.options import Options
 from .._audit.rules.running import changed_settings
 from .._hadoop import java, keys, resource_types
+from .._hadoop import resourcemanager_recovery as recovery
 from .._hadoop.configuration import Configuration, differing
 from .._hadoop.daemon_files import CAPACITY_SCHEDULER
-from .._hadoop.files import ConfigUnknown
+from .._hadoop.files import ConfigError, ConfigUnknown
 from .._hadoop.resourcemanager_start import predict_rm_start, scheduler_config, uses_capacity_scheduler
 from .._hadoop.version import check_versions, release_of
 from .._observe.channel import Channel
@@ -46,6 +48,7 @@ RESOURCEMANAGER_SPEC: Spec = {
     "largest_node": {"type": "int"},
     "workers_types": {"type": "list", "elements": "str", "default": []},
     "rm_properties": {"type": "dict", "default": {}},
+    "rm_recovery": {"type": "bool", "default": False},
     "allow_calculator_change": {"type": "bool", "default": False},
 }
 _CALCULATOR_EFFECT = (
@@ -121,11 +124,15 @@ def _plan(host: Channel, options: Options, turn: Turn) -> HostPlan:
 
     wanted = list(_wanted(manager, config, extended, cluster, options))
     if not manages_files(daemon, options):
-        return HostPlan(daemon, values_to_set=values_to_set(extended, wanted), facts=facts)
+        return HostPlan(
+            daemon, values_to_set=values_to_set(extended, [*wanted, *_recovery_settings(config, options)]), facts=facts
+        )
     check_versions(daemon.version, cluster.version if cluster else None)
     check_reads_its_own_files(config)
     site = SiteChanges(daemon)
     site.apply(wanted)
+    # After the user's properties, which may name the store.
+    site.apply(_recovery_settings(site.files().config or config, options))
     files = site.files()
     assert files.extended is not None
     start = predict_rm_start(files, release_of(daemon.version))
@@ -155,7 +162,32 @@ def _plan(host: Channel, options: Options, turn: Turn) -> HostPlan:
             old_start = started_on(daemon, cluster.active) if cluster else None
             episode = Episode(RESTART, list(mode.armed.threshold), mode.armed.timeout, "configure", old_start=old_start)
             plan.hooks, facts["under_safe_mode"] = safe_mode_hooks(options, episode, is_up=bool(cluster)), True
+        if plan.restart and files.extended.trimmed(keys.RM_STORE_PATH) == (store := _own_store(options)):
+            plan.hooks = replace(
+                plan.hooks, prepare=f"{command('make_directory', store).strip()} && {{\n{plan.hooks.prepare}\n}}"
+            )
     return plan
+
+
+def _own_store(options: Options) -> str:
+    return f"{options['state_dir']}/rm-recovery"
+
+
+def _recovery_settings(config: Configuration, options: Options) -> Iterator[Wanted]:
+    """Give the settings with which applications outlive a restart, if those are asked for. A sound store stays."""
+    if not options["rm_recovery"]:
+        return
+    for name, default in ((keys.RM_RECOVERY, False), (keys.RM_WORK_PRESERVING, True)):
+        yield from () if config.boolean(name, default) else [Wanted(name, "true")]
+    if (gap := recovery.store_gap(config)) is None:
+        return
+    if not config.boolean(keys.RM_HA, False):
+        yield from (Wanted(keys.RM_STORE, recovery.LEVELDB_STORE), Wanted(keys.RM_STORE_PATH, _own_store(options)))
+    elif recovery.has_zookeeper(config):
+        yield Wanted(keys.RM_STORE, recovery.ZOOKEEPER_STORE)
+    else:
+        fix = f"Give {keys.ZOOKEEPER}, or a shared {keys.RM_STORE_URI}, in gpufleet_rm_properties."
+        raise ConfigError(f"gpufleet_rm_recovery needs a store that both ResourceManagers read, and {gap}", fix)
 
 
 def _wanted(

@@ -1,40 +1,42 @@
-"""A run of `configure`: a plan on each worker, `claim` once, the workers in batches, and `release` once."""
+"""A run of `configure`: a plan on each worker, `claim` once, the workers in batches, and `release` in rounds."""
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from functools import partial
 
-from ...module_utils._options import BUDGET, SLICED, Spec
-from .._ansible.display import show, show_about
+from ...module_utils._options import BUDGET, DRAIN_METHOD, DRAIN_WAIT, SLICED, Spec
+from .._ansible.display import show
 from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange
-from .._ledger.claims import Claims, free_claims, reports_in
+from .._ledger.claims import Assignment, reports_in
 from .._ledger.cluster_ledger import ClusterLedger
 from .._ledger.cluster_state import ClusterState
-from .._ledger.node_report import REPORT_TASK, read_report
-from .._out_of_service.apply import NODE_SPEC
-from .._out_of_service.drain import end_drain
 from .._output.artifact import of_changes, published, slice_name
 from .._output.lines import ERROR, WARNING, grouped, paragraph
-from .._output.results import HostError, Refusal, Result, failures_of
-from .._records.documents import pack
+from .._output.results import Failure, HostError, Refusal, Result, failures_of
+from .._records.documents import pack, unpack
 from .._records.node import CONFIGURE
 from . import emptying
+from .busy_workers import Rounds, next_round
+from .emptying import EmptyingPlan
 from .resourcemanagers import configure_resourcemanagers, plan_resourcemanagers
 from .rollout import ROLLOUT_SPEC, Plans, plan_rollout, rollout_settings
 from .summary import summary
 from .worker import WORKER_SPEC, configure_worker
 
-RELEASE_SPEC: Spec = {**SLICED, **BUDGET, "empty_nodes": {"type": "bool", "default": False}}
+RELEASE_SPEC: Spec = SLICED | BUDGET | DRAIN_METHOD | DRAIN_WAIT | {"empty_nodes": {"type": "bool", "default": False}}
 CLAIM_SPEC = RELEASE_SPEC | ROLLOUT_SPEC | {"state": WORKER_SPEC["state"]}
 _WORKER_TASK = HostTask(WORKER_SPEC, "nodemanager_config")
-_END_DRAIN_TASK = HostTask(NODE_SPEC, "node_service")
 # The names under which the role registers its results.
 _PLANNED, _CLAIMED, _CONFIGURED = "__configure_plan", "__configure_rollout", "__configure_worker"
+_RELEASED = "__gpufleet_outcome"
+# What later rounds and the summary need of a worker's result.
+_SUMMED_UP = ("acts", "awaits_empty_node", "changed", "pending", "report", "restarted")
 
 
 def claim(play: Play, options: Options) -> Result:
@@ -75,20 +77,61 @@ def claim(play: Play, options: Options) -> Result:
         "canaries": _canaries(rollout["workers"], plans) if settings["canary_tasks"] else [],
         "restarting": [name for name in rollout["workers"] if plans[name]["restarted"]],
         "managers": {each["item"]: {key: each.get(key) for key in ("acts", "pending")} for each in results},
-        "uses_ledger": cluster is not None and (options["empty_nodes"] or emptying.has_our_drains(cluster)),
+        "uses_ledger": cluster is not None
+        and (options["empty_nodes"] or bool(emptying.our_drains(cluster, play.hosts))),
     }
 
 
 def release(play: Play, options: Options) -> Result:
-    """Drain the workers whose restart waits for an empty node, as far as the budget allows, and publish the result."""
-    claimed, part = play.variables[_CLAIMED], slice_name(play.hosts, is_sliced=options["sliced"])
-    configured = {name: done for name in play.hosts if (done := play.result_of(name, _CONFIGURED))}
+    """Give the next round's steps to the workers that wait for an empty node. With none left, publish the result."""
+    claimed, earlier = play.variables[_CLAIMED], play.variables.get(_RELEASED) or {}
+    if earlier.get("goes_on"):
+        rounds, configured = unpack(Rounds, earlier["rounds"]), unpack(dict, earlier["configured"])
+        fresh = {name: play.result_of(name, _CONFIGURED) for name in rounds.restarted}
+    else:
+        rounds, configured = Rounds(time.time() + options["drain_wait"], []), {}
+        fresh = {name: done for name in play.hosts if (done := play.result_of(name, _CONFIGURED))}
+    configured |= {name: {key: result.get(key) for key in _SUMMED_UP} for name, result in fresh.items()}
+    plans = {name: configured.get(name) or play.result_of(name, _PLANNED) for name in play.batch}
+    rounds.waiting = [name for name, plan in plans.items() if plan.get("awaits_empty_node")]
+    rounds.has_canary = any(result["restarted"] for result in configured.values())
     try:
-        result = _empty_workers(play, options) if claimed["uses_ledger"] else {}
+        if stuck := {
+            name: str(fresh[name].get("pending")) for name in rounds.restarted if not fresh[name].get("restarted")
+        }:
+            raise Refusal.because_of(stuck)
+        plan, diff = next_round(play, options, rounds, plans) if claimed["uses_ledger"] else (EmptyingPlan(), [])
     except (HostError, Refusal) as error:
-        return _stop(play, "The hosts are configured, but the busy ones could not be emptied", error)
-    show(summary(play, {**claimed["managers"], **configured}, is_emptying=bool(result.get("changed"))))
-    return result | play.conclude(artifact=published("configure", of_changes(configured, failed=False), part))
+        return _stop(play, "The busy workers could not be emptied and restarted", error)
+    result = {"changed": rounds.has_changed, "diff": diff if play.shows_diff else []}
+    if (plan.visits or plan.restarts) and not play.is_check_mode:
+        return result | _round(claimed, rounds, plan, configured)
+
+    waits = plan.waits | dict.fromkeys([*plan.visits, *plan.restarts], "it would be emptied and restarted")
+    show(grouped(waits.items(), WARNING))
+    show(summary(play, {**claimed["managers"], **configured}, is_emptying=bool(waits)))
+    late = f"It was not restarted within gpufleet_drain_wait={options['drain_wait']} seconds: {{}}."
+    is_late = options["drain_wait"] and not play.is_check_mode
+    failures = [Failure(late.format(text), name) for name, text in waits.items() if is_late]
+    part = slice_name(play.hosts, is_sliced=options["sliced"])
+    return result | play.conclude(failures, published("configure", of_changes(configured, failed=bool(failures)), part))
+
+
+def _round(claimed: Result, rounds: Rounds, plan: EmptyingPlan, configured: Plans) -> Result:
+    """Give what the role needs for one round, with the names that its worker's tasks have from Claim."""
+    rounds = replace(rounds, number=rounds.number + 1, visited=list(plan.visits), restarted=list(plan.restarts))
+    return {
+        "goes_on": True,
+        "number": rounds.number,
+        "rounds": pack(rounds),
+        "configured": pack(configured),
+        "assignments": {name: pack(Assignment(change)) for name, change in plan.visits.items()},
+        "rm_knows_gpus": claimed["rm_knows_gpus"],
+        "canary_tasks": claimed["canary_tasks"],
+        "orders": {name: pack(change) for name, change in plan.restarts.items()},
+        "canaries": list(plan.restarts) if claimed["canary_tasks"] and not rounds.has_canary else [],
+        "restarting": list(plan.restarts),
+    }
 
 
 def _stop(play: Play, state: str, error: Exception) -> Result:
@@ -123,27 +166,3 @@ def _plan_again(play: Play, name: str, change: NodeChange, *, rm_knows_gpus: boo
     plan = play.result_on(name, _WORKER_TASK, work, order=pack(change), rm_knows_gpus=rm_knows_gpus)
     report = reports_in({name: plan}).get(name)
     return plan, pack(replace(change, node=report.identity if report else None))
-
-
-def _empty_workers(play: Play, options: Options) -> Result:
-    ledger, changed = ClusterLedger(play), False
-    results = {name: play.result_of(name, _CONFIGURED) or play.result_of(name, _PLANNED) for name in play.hosts}
-    reports = reports_in(results)
-    run = ledger.begin_run(options)
-    for name in ledger.outdated(run, reports):
-        reports[name] = play.run_on(name, REPORT_TASK, read_report)
-    for name in (name for name in emptying.still_draining(ledger.unlocked) if name in results):
-        end = partial(end_drain, until=0, tell=partial(show_about, name), dry_run=play.is_check_mode)
-        if (ended := play.run_on(name, _END_DRAIN_TASK, end)).get("failed"):
-            raise HostError(name, ended["msg"])
-        changed |= ended["changed"]
-    ledger.visit_expired_claims(run, reports)
-
-    waiting = [name for name in reports if results[name]["awaits_empty_node"] and options["empty_nodes"]]
-    with ledger.locked(run) as draft:
-        emptying.empty_nodes(draft, reports, waiting, Share.parse("max_unavailable", options["max_unavailable"]))
-    if draft.approved and not play.is_check_mode:
-        free_claims(ledger, Claims.of(draft), {})
-    show(grouped(draft.notes, WARNING))
-    changed |= any(approved.changes_exclusion for approved in draft.approved.values())
-    return {"changed": changed, "diff": ledger.diff if play.shows_diff else []}

@@ -143,14 +143,18 @@ class WorkerConfiguration(WorkerPlanner):
         at_boot = gpus if self.has_our_list or self.files_are_ahead or not plan.pending else None
         plan.changes[:0] = self.record_changes(self._record(plan), at_boot, Phase.STOPPED)
         plan.hooks = self.hooks(plan, after, gpus, cgroup)
+        if plan.restart and self.readmitted is not None:
+            plan.changes += self.own_changes({self.places.shrunk: None}, Phase.LATE)
         if gpus and not self.places.unit:
             plan.warnings.append(self.places.boot_advice)
 
     def absent(self) -> HostPlan:
         if not manages_files(self.daemon, self.options):
             return HostPlan(self.daemon)
-        if self.node.marks != NO_MARKS:
-            raise ConfigError("the node has a fence or a mark of ours, which would be lost", "Run restore first.")
+        if self.node.marks != NO_MARKS or self.node.shrunk:
+            raise ConfigError(
+                "the node has a fence, a mark or a drain of ours, which would be lost", "Run restore first."
+            )
         self.node.check_versions()
         self.site.apply(settings.without_health_settings(self.node.config))
         self.site.inline_gpu_list()

@@ -113,7 +113,7 @@ def with_host(path: str, content: bytes, host: str, deadline: int | None) -> byt
     if not re.fullmatch(_HOST, host):
         raise ConfigError(f"{host!r} cannot be written as a host's name", "Rename the host.", Place(path))
     if deadline is not None and not is_xml(path):
-        fix = "Leave gpufleet_drain_deadline unset, or use an exclude file in XML, named *.xml."
+        fix = "Set gpufleet_drain_method=shrink, which needs none there, or use an exclude file in XML, named *.xml."
         raise ConfigError("a plain exclude file cannot hold a deadline", fix, Place(path))
     encoding = _encoding(path, content)
     text = content.decode(encoding)

@@ -40,6 +40,7 @@ NM_LOG_DIRS = "yarn.nodemanager.log-dirs"
 NM_MEMORY = "yarn.nodemanager.resource.memory-mb"
 NM_VCORES = "yarn.nodemanager.resource.cpu-vcores"
 NM_DETECTS_HARDWARE = "yarn.nodemanager.resource.detect-hardware-capabilities"
+NM_AUX_SERVICES = "yarn.nodemanager.aux-services"
 NM_RECOVERY = "yarn.nodemanager.recovery.enabled"
 NM_RECOVERY_DIR = "yarn.nodemanager.recovery.dir"
 NM_SUPERVISED = "yarn.nodemanager.recovery.supervised"
@@ -77,9 +78,17 @@ RM_ID = "yarn.resourcemanager.ha.id"
 RM_RECOVERY = "yarn.resourcemanager.recovery.enabled"
 RM_WORK_PRESERVING = "yarn.resourcemanager.work-preserving-recovery.enabled"
 RM_STORE = "yarn.resourcemanager.store.class"
+RM_STORE_URI = "yarn.resourcemanager.fs.state-store.uri"
+RM_STORE_PATH = "yarn.resourcemanager.leveldb-state-store.path"
+ZOOKEEPER = "hadoop.zk.address"
 RM_AUTOMATIC_FAILOVER = "yarn.resourcemanager.ha.automatic-failover.enabled"
 INCLUDE_PATH = "yarn.resourcemanager.nodes.include-path"
 EXCLUDE_PATH = "yarn.resourcemanager.nodes.exclude-path"
+# A ResourceManager shuts down a NodeManager that registers with less. Each with Hadoop's default.
+SMALLEST_NODE = {
+    "memory-mb": ("yarn.scheduler.minimum-allocation-mb", 1024),
+    "vcores": ("yarn.scheduler.minimum-allocation-vcores", 1),
+}
 
 SCHEDULER = "yarn.resourcemanager.scheduler.class"
 _SCHEDULERS = "org.apache.hadoop.yarn.server.resourcemanager.scheduler"

@@ -13,7 +13,7 @@ from ...module_utils._gpu.health import policy_from
 from ...module_utils._gpu.kernel_log import KernelLog
 from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN, JudgedGpu
 from ...module_utils._gpu.xids import last_all_clear
-from ...module_utils._options import END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
+from ...module_utils._options import DRAIN_METHOD, END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
 from .._audit.rules.subjects import Node
@@ -40,6 +40,7 @@ SWEEP_SPEC: Spec = {
     **NM_RESTART,
     **MANAGE_CONFIG,
     **END_HOLDER,
+    **DRAIN_METHOD,
     "heal_enabled": {"type": "bool", "default": False},
     "maintenance": {"type": "bool", "default": False},
     "heal_on_host_fault": {"type": "str", "choices": ["withdraw", "drain", "unhealthy"], "default": "withdraw"},
@@ -99,6 +100,7 @@ class _Sweeper:
                 clean_seconds=options["heal_clean_seconds"],
                 repeats=options["heal_repeats"],
                 ends_holder=options["end_holder"],
+                shrinks=options["drain_method"] != "exclude",
             ),
             boot=worker.daemon.boot_id,
             gpus=tuple(self._gpus()),

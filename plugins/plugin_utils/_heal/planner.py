@@ -13,7 +13,7 @@ from .._ledger.exclusions import excluded_by_others, plan_exclusions
 from .._output.results import Refusal
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Streak
-from .._records.node import HEAL, OPERATOR, Mark, timestamp
+from .._records.node import HEAL, MAINTAIN, OPERATOR, Mark, timestamp
 from .faults import mark_on, remember
 from .proposals import Proposal, Rank, proposals
 from .sweep import Sweep
@@ -50,14 +50,17 @@ def plan_heal(
         entry = draft.entries[host]
         if sweep.is_quiet and entry.is_plain and len(entry.gpus) == len(sweep.gpus):
             continue
-        if sweep.policy.in_maintenance:
+        if reason := _why_left_alone(entry, sweep):
             uncounted = {subject: replace(fault, since=0) for subject, fault in entry.memory.faults.items()}
             draft.put(host, replace(entry, memory=replace(entry.memory, faults=uncounted)))
-            decisions.append(Decision(name, "maintenance", HOST, "look after it", "it is under maintenance"))
+            decisions.append(Decision(name, "maintenance", HOST, "look after it", reason))
             continue
-        entry = replace(entry, memory=remember(entry, sweep, draft.now))
-        own = list(proposals(entry, sweep, draft.cluster.nodes.get(host), draft.run.by, draft.now))
-        draft.put(host, entry if own else replace(entry, memory=replace(entry.memory, failures=None)))
+        # A node that was swept while it was out, and has returned since, has nothing to tell.
+        is_outdated = sweep.report.is_shrunk and entry.drain is None
+        entry = entry if is_outdated else replace(entry, memory=remember(entry, sweep, draft.now))
+        draft.put(host, entry)
+        if not (own := list(proposals(draft, host, sweep))):
+            draft.put(host, replace(entry, memory=replace(entry.memory, failures=None)))
         wanted += [(proposal, name, host) for proposal in own]
 
     _watch_breaker(draft, guards)
@@ -77,6 +80,12 @@ def plan_heal(
             )
         )
     return decisions
+
+
+def _why_left_alone(entry: Entry, sweep: Sweep) -> str | None:
+    if entry.maintenance and entry.drain:
+        return f"it is under maintenance, in the rollout {entry.maintenance.rollout}"
+    return "it is under maintenance" if sweep.policy.in_maintenance else None
 
 
 def _since(draft: LedgerDraft, host: str, proposal: Proposal) -> int:
@@ -103,7 +112,7 @@ def _watch_breaker(draft: LedgerDraft, guards: Guards) -> None:
 def _went_bad(entry: Entry, start: int) -> bool:
     """Say whether a node has a fault since `start`.
 
-    What an operator has taken out, as for a driver's upgrade, does not count.
+    What an operator or a rollout has taken out, as for a driver's upgrade, does not count.
     """
 
     def is_operators(subject: str) -> bool:
@@ -111,7 +120,8 @@ def _went_bad(entry: Entry, start: int) -> bool:
         return mark is not None and mark.owner == OPERATOR
 
     recent = [subject for subject, fault in entry.memory.faults.items() if fault.since > start]
-    return not is_operators(HOST) and not all(map(is_operators, recent))
+    is_maintained = entry.drain is not None and entry.drain.mark.owner == MAINTAIN
+    return not (is_maintained or is_operators(HOST)) and not all(map(is_operators, recent))
 
 
 def resume(draft: LedgerDraft) -> None:
@@ -207,9 +217,11 @@ class _Approval:
         if (
             (proposal.change.rewrite_gpu_list or proposal.change.mark_unhealthy)
             and sweep.is_running
-            and state.is_excluded
+            and (state.is_excluded or (sweep.report.is_shrunk and not proposal.change.lift_drain))
         ):
             return "the node is draining"
+        if proposal.change.emptying and not proposal.change.drain and change.changes_service:
+            return "the node has another change first"
         if proposal.change.rewrite_gpu_list:
             if change.drain or change.mark_unhealthy:
                 return "the whole node is being taken out"
@@ -229,7 +241,7 @@ class _Approval:
             return "a failed GPU on it is not fenced"
         if proposal.change.drain and excluded_by_others(cluster, host):
             return "someone else has excluded it"
-        if proposal.change.drain or proposal.change.lift_drain:
+        if proposal.change.drain or (proposal.change.lift_drain and not (sweep.report.is_shrunk and state.is_admitted)):
             try:
                 plan_exclusions(
                     cluster, {host: None} if proposal.change.drain else {}, () if proposal.change.drain else {host}
@@ -261,4 +273,5 @@ def _joined(first: NodeChange | None, second: NodeChange) -> NodeChange:
     for name in (field.name for field in fields(NodeChange)):
         old, new = getattr(first, name), getattr(second, name)
         parts[name] = old | new if isinstance(old, dict) else old + new if isinstance(old, tuple) else old or new
-    return NodeChange(**parts)
+    # A node that returns is emptied no further.
+    return replace(NodeChange(**parts), emptying=None) if second.lift_drain else NodeChange(**parts)

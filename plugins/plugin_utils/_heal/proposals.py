@@ -9,7 +9,10 @@ from enum import IntEnum
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._shell import excerpt
+from .._emptying.exclusion import is_shrunk_and_busy, order_for
 from .._ledger.changes import NodeChange
+from .._ledger.draft import LedgerDraft
+from .._output.lines import counted
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Fault, Streak
 from .._records.node import HEAL, Mark, heals_claim, timestamp
@@ -27,7 +30,7 @@ NEEDS = {
 class Rank(IntEnum):
     """The worst first."""
 
-    HOST_FAULT, GPU_FAULT, REPAIR, MILD_FAULT, GPU_RETURN, HOST_RETURN = range(6)
+    HOST_FAULT, GPU_FAULT, REPAIR, MILD_FAULT, DRAIN, GPU_RETURN, HOST_RETURN = range(7)
 
 
 @dataclass(frozen=True)
@@ -46,27 +49,28 @@ def evidence(fault: Fault) -> str:
     return excerpt("; ".join(fault.evidence.values()), 300)
 
 
-def proposals(entry: Entry, sweep: Sweep, node: ClusterNode | None, by: str, now: int) -> Iterator[Proposal]:
+def proposals(draft: LedgerDraft, host: str, sweep: Sweep) -> Iterator[Proposal]:
+    entry, by, now = draft.entries[host], draft.run.by, draft.now
     for subject in subjects(entry, sweep):
         fault, mark = entry.memory.faults.get(subject.uuid), mark_on(entry, subject.uuid)
         if fault and subject.uuid == HOST and not (mark and (mark.owner == HEAL or entry.marks.withdrawal)):
-            yield _for_host(entry, sweep, Mark(HEAL, by, timestamp(now), evidence(fault)))
+            yield _for_host(draft, host, sweep, Mark(HEAL, by, timestamp(now), evidence(fault)))
         elif fault and not mark:
             yield _fence(subject, fault, sweep, Mark(HEAL, by, timestamp(now), evidence(fault)))
         elif fault and mark and mark.owner == HEAL:
             yield _return(entry, subject, fault, sweep, now)
         elif not mark:
             yield from _unconfirmed(entry, subject, sweep, now)
-    yield from _repairs(entry, sweep, node)
+    yield from _repairs(entry, sweep, draft.cluster.nodes.get(host))
+    yield from _unfinished_drain(draft, host, sweep)
 
 
-def _for_host(entry: Entry, sweep: Sweep, mark: Mark) -> Proposal:
-    choice = sweep.policy.on_host_fault if sweep.is_running else "withdraw"
+def _for_host(draft: LedgerDraft, host: str, sweep: Sweep, mark: Mark) -> Proposal:
+    entry, choice = draft.entries[host], sweep.policy.on_host_fault if sweep.is_running else "withdraw"
     if choice == "drain":
         obstacle = "someone else has drained it" if entry.drain and not entry.drain.returning else None
-        return Proposal(
-            Rank.HOST_FAULT, "drain", HOST, f"drain it: {mark.reason}", NodeChange(HEAL, drain=mark), False, obstacle
-        )
+        change = NodeChange(HEAL, drain=mark, emptying=order_for(draft, host) if sweep.policy.shrinks else None)
+        return Proposal(Rank.HOST_FAULT, "drain", HOST, f"drain it: {mark.reason}", change, False, obstacle)
     if choice == "unhealthy":
         obstacle = "someone else has marked it" if entry.marks.unhealthy else sweep.mark_obstacle
         text = f"mark it unhealthy: {mark.reason}"
@@ -164,5 +168,21 @@ def _repairs(entry: Entry, sweep: Sweep, node: ClusterNode | None) -> Iterator[P
         yield Proposal(Rank.REPAIR, "repair", HOST, text, change, obstacle=sweep.mark_obstacle)
     if drain and drain.mark.owner == HEAL and drain.returning:
         yield repair("finish the return from a drain", NodeChange(HEAL, lift_drain=True), True)
-    elif drain and drain.mark.owner == HEAL and is_running:
+    elif drain and drain.mark.owner == HEAL and is_running and not drain.shrinks:
         yield repair("drain it again: its exclusion is not in force", NodeChange(HEAL, drain=drain.mark), False)
+    elif sweep.report.is_shrunk and drain is None:
+        obstacle = "the ledger has no drain for it; if that is so at the next sweep too, run restore"
+        yield Proposal(Rank.REPAIR, "repair", HOST, "return it from being shrunk", NodeChange(HEAL), obstacle=obstacle)
+
+
+def _unfinished_drain(draft: LedgerDraft, host: str, sweep: Sweep) -> Iterator[Proposal]:
+    """Take on each of heal's own drains, and each drain by shrinking, which goes on only when it is visited."""
+    drain, node = draft.entries[host].drain, draft.cluster.nodes.get(host)
+    if drain is None or drain.returning or not (drain.shrinks or drain.mark.owner == HEAL):
+        return
+    is_draining = node is not None and node.state is YarnState.DECOMMISSIONING and sweep.is_running
+    if is_draining or (drain.shrinks and (not draft.excludes(host) or draft.cluster.state_of(host).is_admitted)):
+        order = order_for(draft, host)
+        waits = node and is_shrunk_and_busy(draft, host) and (is_draining or not order.is_overdue)
+        obstacle = f"it waits for {counted(node.containers or 0, 'container')}" if node and waits else None
+        yield Proposal(Rank.DRAIN, "drain", HOST, "finish its drain", NodeChange(HEAL, emptying=order), False, obstacle)

@@ -15,6 +15,7 @@ from .._ansible.host_task import HostTask
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._audit.files import write_files
+from .._emptying.exclusion import exclusion_obstacle, settle_visit
 from .._ledger.budget import Share
 from .._ledger.claims import (
     CHANGE_FAILED,
@@ -31,7 +32,7 @@ from .._ledger.draft import LedgerDraft
 from .._observe.channel import Channel
 from .._output.artifact import published, slice_name
 from .._output.capacity import largest_request_lines
-from .._output.lines import ERROR, grouped, paragraph
+from .._output.lines import ERROR, WARNING, grouped, paragraph
 from .._output.results import Failure, HostError, Refusal, Result, error_in, failed, failures_of, message_of
 from .._records.documents import pack, unpack
 from .metrics_files import write_metrics
@@ -157,6 +158,8 @@ def _enter_results(report: Report, results: Mapping[str, Result]) -> None:
         step["error"] = failure_in(result)
         if step["kind"] in ("fence", "repair") and result.get("pending"):
             step["text"] += f" (pending: {result['pending']})"
+        if step["kind"] == "drain" and result.get("waits_for"):
+            step["text"] += f" (waiting for {result['waits_for']})"
 
 
 def _free_claims(play: Play, claims: Claims, results: Mapping[str, Result]) -> LedgerDraft:
@@ -169,6 +172,11 @@ def _free_claims(play: Play, claims: Claims, results: Mapping[str, Result]) -> L
             if not results[name].get("is_unreachable"):
                 failure = failure_in(results[name])
                 note_attempt(draft, approved.host, failure and excerpt(failure, 300))
+            if approved.change.emptying and exclusion_obstacle(draft, approved.host) is None:
+                is_new = approved.change.drain is not None
+                if is_new or "occupancy" in results[name]:
+                    settle_visit(draft, name, approved.host, results[name], falls_back=True)
+    show(grouped(draft.notes, WARNING))
     return draft
 
 

@@ -60,6 +60,7 @@ class Policy:
     clean_seconds: int = 540
     repeats: int = 3
     ends_holder: bool = False
+    shrinks: bool = True
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,9 @@ class Sweep:
     def is_quiet(self) -> bool:
         all_well = all(gpu.is_offered and not gpu.symptoms for gpu in self.gpus)
         is_unfinished = self.report.unsettled or self.report.is_record_lost or self.lacks_unhealthy_file
-        return all_well and not (self.symptoms or self.drift or self.cannot_start or is_unfinished)
+        return all_well and not (
+            self.report.is_shrunk or self.symptoms or self.drift or self.cannot_start or is_unfinished
+        )
 
 
 def symptom_of(signal: Signal, *, just_booted: bool) -> Symptom:

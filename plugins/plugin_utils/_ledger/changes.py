@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -41,6 +42,22 @@ class NodeReport:
     identity: NodeIdentity | None = None
     # Its marks come from the ledger, and the record on the host has yet to get them.
     is_record_lost: bool = False
+    # We have shrunk it, and have yet to return it.
+    is_shrunk: bool = False
+
+
+@dataclass(frozen=True)
+class Emptying:
+    """The order to take a node's emptying as far as it can go now."""
+
+    # The least memory and vcores with which the ResourceManagers' files let a NodeManager register.
+    smallest: dict[str, int]
+    # By the controller's clock. From then on, the work that is left is ended.
+    deadline: float | None = None
+
+    @property
+    def is_overdue(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,8 @@ class NodeChange:
     withdraw: Mark | None = None
     mark_unhealthy: Mark | None = None
     drain: Mark | None = None
+    # With `drain`, it makes that a drain by shrinking.
+    emptying: Emptying | None = None
     # These go on the list, whatever their health.
     lift: tuple[str, ...] = ()
     lift_withdrawal: bool = False
@@ -69,6 +88,8 @@ class NodeChange:
     overrides: dict[str, int] = field(default_factory=dict)
     # It returns what the gate would keep out.
     is_forced: bool = False
+    # A rollout has not touched the node, so it returns with the driver that it has.
+    keeps_driver: bool = False
     remembered: Remembered | None = field(default=None, compare=False)
     # By the controller's clock. Later, another run may have freed the claim.
     not_after: int | None = None
@@ -80,8 +101,13 @@ class NodeChange:
         return bool(self.claims_whole_node or self.withdraw or self.mark_unhealthy or self.drain)
 
     @property
-    def visits_node(self) -> bool:
+    def changes_service(self) -> bool:
+        """Whether it changes the node's GPU list or marks, or returns the node."""
         return bool(self.rewrite_gpu_list or self.mark_unhealthy or self.lift_unhealthy or self.start)
+
+    @property
+    def visits_node(self) -> bool:
+        return self.changes_service or self.emptying is not None
 
 
 def marks_after(old: Marks, change: NodeChange, dead: Collection[str]) -> Marks:

@@ -27,7 +27,7 @@ class Assignment:
     """One host's part of Apply."""
 
     change: NodeChange
-    # Claim has made or lifted its exclusion, which the recap is to count as this host's change.
+    # Claim has made or lifted its drain, which the recap is to count as this host's change.
     changes_exclusion: bool = False
     exclusion_diff: tuple[dict[str, str], ...] = ()
     # For a drain that the node itself is to watch: until when, by the controller's clock.

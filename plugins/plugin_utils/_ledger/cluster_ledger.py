@@ -53,9 +53,9 @@ class ClusterLedger:
         self.as_read.check()
         return self.as_read
 
-    def begin_run(self, options: Options) -> Run:
+    def begin_run(self, options: Options, *, is_quiet: bool = False) -> Run:
         cluster = self.unlocked
-        show(grouped(_oddities(cluster), WARNING))
+        show(() if is_quiet else grouped(_oddities(cluster), WARNING))
         return Run(
             id=uuid.uuid4().hex,
             by=who(self._play.variables),

@@ -9,7 +9,7 @@ from functools import cached_property
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._cluster.replies import ClusterNode
 from ...module_utils._safe_mode.threshold import Need
-from .._hadoop import exclude_file
+from .._hadoop import exclude_file, keys
 from .._output.results import Refusal
 from .._records.ledger import Ledger, merged
 
@@ -84,6 +84,15 @@ class ClusterState:
         """Count the GPUs of the largest running node. YARN refuses a container that asks for more."""
         return max((node.gpus for node in self.nodes.values() if node.state is YarnState.RUNNING), default=0)
 
+    @property
+    def smallest_node(self) -> dict[str, int]:
+        """Give the least with which a node may register at whichever ResourceManager is active next."""
+        views = self.managers.values()
+        return {
+            name: max(view.smallest_node.get(name, default) for view in views)
+            for name, (_, default) in keys.SMALLEST_NODE.items()
+        }
+
     def state_of(self, host: str) -> YarnState:
         return self.nodes[host].state if host in self.nodes else YarnState.UNKNOWN
 
@@ -120,6 +129,9 @@ class ResourceManagerView:
     # Its ledger.json is gone, so the backup was read.
     is_ledger_from_backup: bool = False
     version: str | None = None
+    # By its files: the least memory and vcores with which a node may register, and why its restart would lose work.
+    smallest_node: dict[str, int] = field(default_factory=dict)
+    recovery_gaps: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class LedgerDraft:
         self.cluster, self.run, self.now = cluster, run, cluster.active.now
         self.entries = dict(cluster.ledger.nodes)
         self.switch = switch_by(cluster.ledger.heal, self.now)
+        self.maintain = cluster.ledger.maintain
         # Whether the change of the ledger is itself what was asked for.
         self.is_deliberate = False
         self.approved: dict[str, ApprovedChange] = {}
@@ -70,6 +71,7 @@ class LedgerDraft:
         self._exclude: dict[str, int | None] = {}
         self._readmit: set[str] = set()
         self._lost_records: set[str] = set()
+        self._shrunk: set[str] = set()
         for host, entry in cluster.ledger.nodes.items():
             if (timely := entry_by(entry, self.now, run.claim_seconds)) is not entry:
                 self.put(host, timely)
@@ -124,6 +126,7 @@ class LedgerDraft:
         self._identities[name] = report.identity
         if report.has_host_fault:
             self._host_faults.add(host)
+        self._shrunk = self._shrunk | {host} if report.is_shrunk else self._shrunk - {host}
         gpus, dead = _with_missing(entry, report)
         told = name, gpus, dead, report.marks, report.revision
         is_news = told != (entry.name, entry.gpus, entry.dead, entry.marks, entry.revision)
@@ -148,13 +151,21 @@ class LedgerDraft:
             self.put(host, entry)
         return host
 
+    def is_kept_out(self, host: str) -> bool:
+        """Say whether we have excluded or shrunk the node, whatever the ledger has."""
+        return host in self.cluster.excluded_by_us or host in self._shrunk
+
+    def _has_exclusion(self, host: str) -> bool:
+        return host in self.cluster.excluded_by_us or self.cluster.state_of(host).is_excluded
+
     def _is_back(self, host: str) -> bool:
-        return host not in self.cluster.excluded_by_us and self.cluster.state_of(host).is_admitted
+        return not self.is_kept_out(host) and self.cluster.state_of(host).is_admitted
 
     def _without_claim(self, host: str, entry: Entry, run_id: str) -> Entry:
         claims = {other: claim for other, claim in entry.claims.items() if other != run_id}
         never_began = run_id in entry.claims and entry.claims[run_id].drains and host not in self.cluster.excluded_by_us
-        keeps_drain = not never_began or any(claim.drains for claim in claims.values())
+        is_shrinking = entry.drain is not None and entry.drain.shrinks
+        keeps_drain = is_shrinking or not never_began or any(claim.drains for claim in claims.values())
         return replace(entry, claims=claims, drain=entry.drain if keeps_drain else None)
 
     def sizes(self) -> list[int]:
@@ -206,16 +217,19 @@ class LedgerDraft:
         old_drain = entry.drain
         if change.drain:
             new = Drain(change.drain, deadline, weight, overrides or {}, self.cluster.state_of(host).is_live)
+            new = replace(new, shrinks=True, began=self.now) if change.emptying else new
             entry = self._drained(name, host, entry, change, new)
+            change = change if entry.drain else replace(change, emptying=None)
         elif change.fence or change.takes_node:
             entry = self._with_claim(entry, change, None)
         if change.forget:
             entry = replace(entry, gpus=tuple(uuid for uuid in entry.gpus if uuid not in change.forget))
         if change.lift_drain:
             entry, change = self._readmitted(name, host, entry, change)
-        changes_exclusion = host in self._readmit or (host in self._exclude and not self._was_drained(host, entry))
+        is_lifted = host in self._readmit or (old_drain is not None and change.start)
+        changes_exclusion = is_lifted or (host in self._exclude and not self._was_drained(host, entry))
         self.put(host, entry)
-        lifted = old_drain.mark if old_drain and host in self._readmit else None
+        lifted = old_drain.mark if old_drain and is_lifted else None
         remembered = Remembered(waivers=entry.memory.waivers)
         if name in self._lost_records:
             remembered = replace(remembered, marks=entry.marks, revision=entry.revision, gpus=entry.gpus)
@@ -239,29 +253,46 @@ class LedgerDraft:
                 raise Refusal.because_of({name: reason})
             self.notes.append((name, "someone else has excluded it, so it is theirs to restore"))
             return entry
-        deadline = self._exclude[host] = new.deadline or (old.deadline if old and not old.returning else None)
+        deadline = new.deadline or (old.deadline if old and not old.returning else None)
+        if not new.shrinks:
+            # The deadline of a drain by shrinking is ours to keep, and needs no place in the exclude file.
+            self._exclude[host] = new.deadline if old and old.shrinks else deadline
         if old is None:
-            return self._with_claim(
-                replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark)), change, new
-            )
+            entry = replace(entry, memory=entry.memory.marked(self.now, HOST, "drained", new.mark))
+            # A drain by shrinking holds the budget without a claim, until it is lifted.
+            return replace(entry, drain=new) if new.shrinks else self._with_claim(entry, change, new)
         mark = mark_after(None if old.returning else old.mark, new.mark, None) or new.mark
+        if new.shrinks and (old.returning or not old.shrinks):
+            old = replace(old, shrinks=True, began=self.now)
         return replace(entry, drain=replace(old, mark=mark, deadline=deadline, returning=False))
+
+    def exclude(self, host: str) -> None:
+        """Put a node that has a drain into the exclude files."""
+        self._exclude[host] = None
+
+    def excludes(self, host: str) -> bool:
+        """Say whether the exclude files have an entry of ours for the node, once this draft is written."""
+        return host in self._exclude or (host in self.cluster.excluded_by_us and host not in self._readmit)
 
     def _readmitted(self, name: str, host: str, entry: Entry, change: NodeChange) -> tuple[Entry, NodeChange]:
         drain, change = entry.drain, replace(change, lift_drain=False)
         if drain and drain.mark.covers and change.owner == HEAL:
             memory = entry.memory.unmarked(self.now, HOST, "drained by heal", is_still_bad=host in self._host_faults)
             return replace(entry, drain=replace(drain, mark=replace(drain.mark, covers=None)), memory=memory), change
-        is_ours = change.owner in (OPERATOR, drain.mark.owner) if drain else host in self.cluster.excluded_by_us
+        is_ours = change.owner in (OPERATOR, drain.mark.owner) if drain else self.is_kept_out(host)
         if excluded_by_others(self.cluster, host):
             self.notes.append((name, "someone else has excluded it, and it stays so"))
             self._readmit |= {host} if is_ours else set()
             return replace(entry, drain=None) if is_ours else entry, change
         if not is_ours:
             return entry, change
-        self._readmit.add(host)
+        if not (drain is None or drain.shrinks) or self._has_exclusion(host):
+            self._readmit.add(host)
         if drain is None:
             return entry, replace(change, start=True)
+        if change.owner == OPERATOR and entry.maintenance and not entry.maintenance.failure:
+            # Its turn in the rollout comes again. A failure goes on stopping the rollout.
+            entry = replace(entry, maintenance=None)
         if not drain.returning:
             subject, is_forced = HOST if heals_claim(drain.mark) else None, host in self._host_faults
             entry = replace(entry, memory=entry.memory.unmarked(self.now, subject, "drained", is_still_bad=is_forced))
@@ -298,12 +329,16 @@ class LedgerDraft:
     def ledger(self) -> Ledger:
         old = self.cluster.ledger
         changed = [host for host in self._changed if self.entries[host] != old.nodes.get(host)]
-        if not changed and self.switch == old.heal:
+        if not changed and self.switch == old.heal and self.maintain == old.maintain:
             return old
         # By the clock where that is ahead, so that copies written while the other host was down do not tie.
         sequence = max(old.sequence + 1, self.now)
         nodes = self.entries | {host: replace(self.entries[host], sequence=sequence) for host in changed}
-        return Ledger(sequence, nodes, old.heal if self.switch == old.heal else replace(self.switch, sequence=sequence))
+        heal, maintain = (
+            was if new == was else replace(new, sequence=sequence)
+            for was, new in ((old.heal, self.switch), (old.maintain, self.maintain))
+        )
+        return Ledger(sequence, nodes, heal, maintain)
 
     def registered(self, host: str) -> int:
         return self.cluster.nodes[host].gpus if self.cluster.state_of(host) is YarnState.RUNNING else 0
@@ -354,6 +389,7 @@ class LedgerDraft:
                 sizes[host] = {**node.total, keys.GPU: min(node.gpus, working)}
         return sizes
 
-    def largest_request_afterwards(self) -> int:
-        """Count the GPUs of the largest node, once every claim is carried out."""
-        return max((self._left_on(host, self.entries.get(host)) for host in self.cluster.nodes), default=0)
+    def largest_request_afterwards(self, without: str | None = None) -> int:
+        """Count the GPUs of the largest node, or of the largest other one, once every claim is carried out."""
+        hosts = (host for host in self.cluster.nodes if host != without)
+        return max((self._left_on(host, self.entries.get(host)) for host in hosts), default=0)

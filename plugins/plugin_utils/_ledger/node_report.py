@@ -51,6 +51,7 @@ def node_report(node: NodeState, record: Record | None, *, settled: bool = False
         size=configured_size(worker, node.config),
         identity=identity_of(node),
         is_record_lost=node.is_record_rebuilt and not settled,
+        is_shrunk=node.shrunk is not None,
     )
 
 

@@ -15,9 +15,10 @@ from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._safe_mode.threshold import needed
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
-from .._hadoop import exclude_file, keys, web_addresses
+from .._hadoop import exclude_file, java, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence, ConfigError
+from .._hadoop.resourcemanager_recovery import recovery_gaps
 from .._observe.addresses import ADDRESS, addresses_of
 from .._observe.channel import Channel
 from .._observe.daemon import RESOURCEMANAGER, Daemon, find_daemon, loaded, manages_files
@@ -57,6 +58,12 @@ def read_resourcemanager(host: Channel, options: Options, patience: int = FAILOV
         resized_nodes=tuple(loan.host for loan in mode.loans),
         is_ledger_from_backup=is_only_backup_left(daemon, options["state_dir"]),
         version=version,
+        smallest_node={
+            name: amount
+            for name, (setting, _) in keys.SMALLEST_NODE.items()
+            if (amount := java.parse_setting_integer(config.get(setting) or "")) is not None
+        },
+        recovery_gaps=tuple(recovery_gaps(config)),
     )
 
 

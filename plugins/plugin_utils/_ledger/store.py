@@ -9,7 +9,7 @@ from ...module_utils._shell import OUTPUT_LIMIT, ProbeError, Section, command, e
 from .._hadoop.files import Absence
 from .._observe.channel import Channel, functions
 from .._observe.daemon import Daemon
-from .._records.documents import FORMAT_WITH_COVERS, read_as
+from .._records.documents import NEWEST_FORMAT, read_as
 from .._records.ledger import BACKUP, NAME, Ledger
 
 # A run that dies keeps the others waiting for this long.
@@ -21,7 +21,7 @@ _TAKEN = 75
 def read_ledger(daemon: Daemon, state_dir: str) -> Ledger:
     """Read this host's copy, or its backup if that alone is left."""
     path = f"{state_dir}/{BACKUP if is_only_backup_left(daemon, state_dir) else NAME}"
-    return read_as(Ledger, path, daemon.user.read_file(path), FORMAT_WITH_COVERS) or Ledger()
+    return read_as(Ledger, path, daemon.user.read_file(path), NEWEST_FORMAT) or Ledger()
 
 
 def is_only_backup_left(daemon: Daemon, state_dir: str) -> bool:

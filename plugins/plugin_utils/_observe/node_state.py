@@ -19,11 +19,13 @@ from .._hadoop.device_list import Device
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._hadoop.startup import Startup
 from .._hadoop.version import check_versions
-from .._records.documents import damaged, read_document
+from .._records.documents import damaged, read_as, read_document
 from .._records.memory import Waiver
 from .._records.node import NAME as RECORD
 from .._records.node import NO_MARKS, KnownGpu, Marks, Record, read_record
 from .._records.remembered import Remembered
+from .._records.shrunk import NAME as SHRUNK
+from .._records.shrunk import Shrunk
 from .channel import Channel
 from .daemon import intent_path, loaded
 from .nodemanager import Worker, observe_worker
@@ -49,6 +51,8 @@ class NodeState:
     is_record_rebuilt: bool = False
     # The ledger's, by a GPU's UUID or the host.
     waivers: Mapping[str, Waiver] = field(default_factory=dict)
+    # Its size from before we shrank it, until it is back in service.
+    shrunk: Shrunk | None = None
 
     def check_versions(self) -> None:
         check_versions(self.worker.daemon.version, None if isinstance(self.cluster, str) else self.cluster.version)
@@ -100,6 +104,8 @@ class NodeState:
 
     def overrides(self, after: Configuration) -> tuple[dict[str, int], bool]:
         """Give the operator's resource overrides, and whether one is surely an override."""
+        if self.shrunk:
+            return dict(self.shrunk.overrides), bool(self.shrunk.overrides)
         wanted, known = resource_overrides(self.worker, self.in_force, after, self.total)
         limit = operators_gpus(self.marks, self.total.get(keys.GPU), self.gpus_in_force)
         if self.interrupted is not None:
@@ -145,6 +151,8 @@ def node_state_of(
     record = read_record(path, worker.daemon.user.read_file(path))
     health = identified(judge(worker.gpus, policy_from(options)), record.gpus if record else ())
     node = NodeState(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
+    path = f"{options['state_dir']}/{SHRUNK}"
+    node = replace(node, shrunk=read_as(Shrunk, path, worker.daemon.user.read_file(path)))
     return _with_remembered(node, remembered) if remembered else node
 
 

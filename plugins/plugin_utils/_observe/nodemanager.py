@@ -19,6 +19,7 @@ from .._hadoop.nodemanager_start import predict_start, uses_gpu_plugin
 from .._hadoop.startup import Startup
 from .._hadoop.version import SUPPORTED, release_of
 from .._records import node as record
+from .._records import shrunk
 from . import running_nodemanager
 from .channel import Channel, functions
 from .daemon import NODEMANAGER, Daemon, find_daemon
@@ -28,7 +29,7 @@ from .java_tmpdir import noexec_tmpdir
 from .running_nodemanager import RunningNodeManager
 
 # Fetched on the way, since each further round trip costs as much as the whole sweep.
-_OURS = (record.NAME, "restarting-nm.json", "holders", "offered-gpus")
+_OURS = (record.NAME, shrunk.NAME, "restarting-nm.json", "holders", "offered-gpus")
 
 
 @dataclass(frozen=True)

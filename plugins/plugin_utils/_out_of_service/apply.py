@@ -8,6 +8,7 @@ from dataclasses import replace
 from ...module_utils._options import (
     DRIVER_WAIT,
     END_HOLDER,
+    GATE,
     MANAGE_CONFIG,
     NM_RESTART,
     REQUEST,
@@ -16,6 +17,7 @@ from ...module_utils._options import (
     Spec,
 )
 from .._ansible.options import Options
+from .._ansible.variables import is_forced_past
 from .._gate.gate import gate_of
 from .._hadoop.files import ConfigError
 from .._ledger.changes import NodeChange
@@ -110,6 +112,7 @@ def _change(host: Channel, options: Options, node: NodeState, change: NodeChange
     if result.get("failed"):
         return result | {"changed": changed, "is_settled": not result["changed"]}
     was_written = result["changed"] and not dry_run
+    node = replace(node, shrunk=None) if was_written and change.start else node
     report = node_report(node, planner.new_record if was_written else planner.record, settled=was_written)
     acts = acts_of(at_first, change, planner.marks, planner.ended, restarts=restarted, changes=changed)
     return result | {
@@ -136,7 +139,7 @@ def _operators_change(node: NodeState, options: Options, by: str) -> Restoration
             # Its start would be refused only after its exclusion was lifted.
             node.check_versions()
         kinds = ["fence"] if names else options["restore"]
-        return restoration(node, gate_of(node, options), named or None, kinds, force=options["force"])
+        return restoration(node, gate_of(node, options), named or None, kinds, force=is_forced_past(options, GATE))
     return Restoration(_taking_out(node, options, named, operators_mark(by, time.time(), options["reason"])))
 
 
@@ -162,13 +165,14 @@ def _taking_out(node: NodeState, options: Options, named: list[str], mark: Mark)
 
 def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
     plan, node, change = HostPlan(planner.daemon), planner.node, planner.change
-    if not change.visits_node:
+    if not change.changes_service:
         return plan
     if isinstance(node.cluster, str):
         raise ConfigError(node.cluster, "Start a ResourceManager, or set gpufleet_rm_url.")
     # Once more, since the claim was made on an earlier look. A daemon that runs has been readmitted by now.
-    starts = change.start and not planner.worker.running
-    if reasons := gate_of(node, planner.options).against_change(change, node.marks, returns_node=starts):
+    starts = change.start and (not planner.worker.running or node.shrunk is not None)
+    options = planner.options | ({"expected_driver": None} if change.keeps_driver else {})
+    if reasons := gate_of(node, options).against_change(change, node.marks, returns_node=starts):
         raise ConfigError(f"nothing is returned, since {'; '.join(reasons)}", "Mend that, and run again.")
     if planner.is_excluded and planner.worker.running and (change.lift_drain or (change.start and dry_run)):
         # What the daemon needs shows only once the exclusion is lifted.
@@ -179,6 +183,8 @@ def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
     elif change.start or change.rewrite_gpu_list:
         plan_start(planner, plan)
     plan_unhealthy_mark(planner, plan)
+    if change.start:
+        plan.changes += planner.own_changes({planner.places.shrunk: None}, Phase.LATE)
     if change.rewrite_gpu_list or planner.marks != node.marks or node.is_record_rebuilt:
         baseline = planner.gpus.baseline if planner.gpus else planner.record.gpus if planner.record else ()
         baseline = tuple(known for known in baseline if known.uuid not in change.forget)

@@ -115,7 +115,10 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
     plan.hooks = planner.hooks(plan, after, gpus, cgroup)
     if cgroup:
         _deny_unlisted_gpus(planner, plan, gpus, check)
-    if running and not restarts and (node.marks.waiting or planner.change.overrides):
+    if running and restarts and len(gpus.devices) < node.gpus_in_force:
+        steps = f"{plan.hooks.while_stopped} && keep_overcommitted {len(gpus.devices)}"
+        plan.hooks = replace(plan.hooks, while_stopped=steps)
+    if running and not restarts and (node.marks.waiting or planner.change.overrides or node.shrunk):
         planner.resize(plan, planner.change.overrides | node.overrides(after)[0], before_the_record=True)
     if not running and not restarts and plan.changes:
         plan.warnings.append("the NodeManager is stopped, and stays so; it takes the new list at its next start")

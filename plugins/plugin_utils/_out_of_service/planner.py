@@ -43,7 +43,8 @@ class ChangePlanner(WorkerPlanner):
         self.needs_whole_node = False
         # The containers that gpufleet_end_holder lets it end.
         self.ended: list[str] = []
-        self.is_excluded = bool(node.at_rm and node.at_rm.state.is_excluded)
+        # A node that we have shrunk counts as excluded until its drain is lifted.
+        self.is_excluded = bool(node.at_rm and node.at_rm.state.is_excluded) or bool(node.shrunk and not change.start)
         # Whether the node must be planned again once this plan is applied.
         self.needs_second_pass = False
 
@@ -65,7 +66,11 @@ class ChangePlanner(WorkerPlanner):
         The order is chosen so that the record explains what the ResourceManager shows, whenever the run dies.
         """
         node, gpus = self.node, self.node.gpus_in_force
-        wanted = {**wanted, keys.GPU: min(wanted.get(keys.GPU, gpus), gpus)}
+        wanted = {
+            **(node.shrunk.size if node.shrunk else {}),
+            **wanted,
+            keys.GPU: min(wanted.get(keys.GPU, gpus), gpus),
+        }
         if all(node.total.get(name) == amount for name, amount in wanted.items()):
             return
         plan.acts = True

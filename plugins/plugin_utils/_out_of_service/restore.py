@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ...module_utils._gpu.facts import label
 from ...module_utils._options import OptionError
 from .._gate.gate import Gate
+from .._hadoop import keys
 from .._ledger.changes import NodeChange, marks_after
 from .._observe.node_state import NodeState
 from .._records.node import HEAL
@@ -15,7 +16,7 @@ from .._transaction.host_plan import HostPlan, would_not_start
 from .._transaction.nodemanager_restart import obstacle
 from .planner import ChangePlanner, refusal
 
-BY_FORCE = "gpufleet_force would restore it all the same"
+BY_FORCE = "gpufleet_force_past=gate would restore it all the same"
 
 
 @dataclass(frozen=True)
@@ -81,8 +82,10 @@ def plan_start(planner: ChangePlanner, plan: HostPlan) -> None:
     if planner.worker.running and node.interrupted is None:
         if wait := planner.change.start and obstacle(node, planner.options, 0, readmitted=True):
             raise refusal(wait)
-        if planner.change.overrides:
-            planner.resize(plan, node.overrides(node.config)[0] | planner.change.overrides, before_the_record=True)
+        if planner.change.overrides or node.shrunk:
+            pending = {keys.GPU: 0} if node.marks.waiting else {}
+            wanted = node.overrides(node.config)[0] | planner.change.overrides | pending
+            planner.resize(plan, wanted, before_the_record=True)
     elif planner.change.start or node.interrupted is not None:
         if start.will_start is False and start.cause:
             raise would_not_start(planner.daemon, start.cause)

@@ -13,12 +13,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...module_utils._options import BUDGET, REQUEST, Spec
+from ...module_utils._options import BUDGET, DRAIN_METHOD, DRAIN_WAIT, GUARDS, REQUEST, Spec
 from .._ansible.display import show, show_about
 from .._ansible.host_task import HostTask
 from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
+from .._ansible.variables import is_forced_past
+from .._emptying.exclusion import Need, settle_visit
+from .._emptying.shrink import empty_node
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, NodeReport
 from .._ledger.claims import (
@@ -59,7 +62,8 @@ RUN_SPEC: Spec = {
     "gpus": REQUEST_SPEC["gpus"],
     "restore": REQUEST_SPEC["restore"],
     "drain_deadline": {"type": "int"},
-    "drain_wait": {"type": "int", "default": 0},
+    **DRAIN_METHOD,
+    **DRAIN_WAIT,
 }
 _OBSERVE_TASK = HostTask(OBSERVE_SPEC, "node_service")
 _MOST_SECOND_LOOKS = 5
@@ -89,7 +93,14 @@ def claim(play: Play, options: Options) -> Result:
     ledger.visit_expired_claims(run, plans)
 
     with ledger.locked(run) as draft:
-        drained = approve_requests(draft, requests, budget, force=options["force"], deadline=options["drain_deadline"])
+        drained = approve_requests(
+            draft,
+            requests,
+            budget,
+            forced_past=[guard for guard in GUARDS if is_forced_past(options, guard)],
+            deadline=options["drain_deadline"],
+            method=options["drain_method"],
+        )
     claims = Claims.of(draft)
     show([*plan_lines(draft, plans, is_check_mode=play.is_check_mode), *unused_option_lines(options)])
     kept_out = {name: stays_out(reason) for name, reason in drained.items()}
@@ -119,10 +130,13 @@ def apply(
 ) -> Result:
     """Carry out one node's change, or watch its drain. Heal's nodes come here too."""
     result: Result = {}
-    if assignment.change.visits_node:
-        result = apply_change(host, options, assignment.change, dry_run=dry_run)
-    elif assignment.watch_until is not None:
-        result = end_drain(host, options, assignment.watch_until, tell, dry_run=dry_run)
+    change, until = assignment.change, assignment.watch_until
+    if change.changes_service:
+        result = apply_change(host, options, change, dry_run=dry_run)
+    elif change.emptying:
+        result = empty_node(host, options, change, dry_run=dry_run, until=until or 0, tell=tell)
+    elif until is not None:
+        result = end_drain(host, options, until, tell, dry_run=dry_run)
     return result | {
         "changed": bool(result.get("changed") or assignment.changes_exclusion),
         "diff": [*assignment.exclusion_diff, *result.get("diff", ())],
@@ -142,6 +156,7 @@ def release(play: Play, options: Options) -> Result:
     if not play.is_check_mode:
         try:
             if options["action"] == "drain":
+                _end_shrinking(play, outcome)
                 _await_drains(play, options, outcome, claimed["until"])
             outcome.draft = _free_claims(play, outcome)
             outcome.results |= _undone_drains(outcome, outcome.draft)
@@ -199,12 +214,38 @@ def _requests(play: Play, options: Options, plans: Mapping[str, Mapping[str, str
     return requests
 
 
+def _end_shrinking(play: Play, outcome: Outcome) -> None:
+    """Exclude the shrunk nodes that are empty, and stop their NodeManagers. Note the others as still draining."""
+    shrunk = {name: each for name, each in outcome.claims.approved.items() if each.change.emptying}
+    if not shrunk:
+        return
+    reports = reports_after(play, {name: outcome.results[name] for name in shrunk})
+    with ClusterLedger(play).locked(outcome.claims.run) as draft:
+        for name, report in reports.items():
+            draft.observe(name, report)
+        needs = {
+            name: settle_visit(draft, name, each.host, outcome.results[name], falls_back=False)
+            for name, each in shrunk.items()
+        }
+    for name, need in needs.items():
+        host, result = shrunk[name].host, outcome.results[name]
+        if need is Need.VISIT and draft.excludes(host):
+            stop = partial(empty_node, change=replace(shrunk[name].change, not_after=None), dry_run=False)
+            result |= play.result_on(name, _OBSERVE_TASK, stop) | {"changed": True}
+        if need and not failure_in(result) and (result["waits_for"] or not draft.excludes(host)):
+            outcome.draining[name] = (draft.cluster.nodes[host].containers or 0) if host in draft.cluster.nodes else 0
+
+
 def _await_drains(play: Play, options: Options, outcome: Outcome, until: float) -> None:
     """Watch the drains at the ResourceManager, which also knows the nodes that cannot be reached."""
     approved, manager = outcome.claims.approved, outcome.claims.active_resourcemanager
-    names = {each.host: name for name, each in approved.items() if not failure_in(outcome.results[name])}
+    names = {
+        each.host: name
+        for name, each in approved.items()
+        if not (each.change.emptying or failure_in(outcome.results[name]))
+    }
     watch = partial(await_drains, hosts=list(names), until=until, tell=partial(show_about, manager))
-    outcome.draining = {names[host]: count for host, count in play.run_on(manager, LEDGER_TASK, watch).items()}
+    outcome.draining |= {names[host]: count for host, count in play.run_on(manager, LEDGER_TASK, watch).items()}
     if options["drain_wait"]:
         late = f"The drain has not ended within gpufleet_drain_wait={options['drain_wait']} seconds."
         outcome.failures += [Failure(late, name) for name in outcome.draining]
@@ -212,7 +253,11 @@ def _await_drains(play: Play, options: Options, outcome: Outcome, until: float) 
 
 def _undone_drains(outcome: Outcome, draft: LedgerDraft) -> dict[str, Result]:
     """Fail each node that takes work again, though this run has drained it."""
-    drained = {name: each.host for name, each in outcome.claims.approved.items() if each.change.drain}
+    drained = {
+        name: each.host
+        for name, each in outcome.claims.approved.items()
+        if each.change.drain and not each.change.emptying
+    }
     return {
         name: outcome.results[name]
         | failed(f"It is {state} again and takes work, since someone has readmitted it during the drain.")

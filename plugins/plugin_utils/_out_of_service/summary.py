@@ -51,6 +51,8 @@ def plan_lines(draft: LedgerDraft, plans: Mapping[str, Mapping[str, Any]], *, is
     texts = []
     for name, approved in draft.approved.items():
         acts = [*_exclusion_acts(approved), *plans[name].get("acts", ())]
+        if approved.change.emptying and not draft.excludes(approved.host):
+            acts.append(("shrink", "it at the ResourceManager, and exclude it once nothing needs it"))
         if approved.change.start and not plans[name].get("restarted"):
             acts.append(("start", "the NodeManager if the drain has stopped it"))
         texts += [(name, will_do(acts, is_check_mode=is_check_mode))] if acts else []
@@ -134,11 +136,15 @@ def _next_steps(play: Play, options: Options, outcome: Outcome) -> Iterator[Line
     if held_back := outcome.held_back:
         yield next_step("To see each fault and its cure", play.command("audit"))
         yield next_step("Once that is mended", command("restore", held_back, **kinds))
-        yield next_step("To restore it in spite of the fault", command("restore", held_back, **kinds, force="true"))
+        yield next_step(
+            "To restore it in spite of the fault", command("restore", held_back, **kinds, force_past="gate")
+        )
     out = [name for name in outcome.results if name not in failed]
     if outcome.draining:
         wait = command("drain", list(outcome.draining), drain_wait=3600)
-        yield next_step("The drain goes on. To wait for its end", wait)
+        is_shrunk = any(outcome.claims.approved[name].change.emptying for name in outcome.draining)
+        goes_on = "The drain goes on, and heal or another run of drain ends it" if is_shrunk else "The drain goes on"
+        yield next_step(f"{goes_on}. To wait for its end", wait)
         yield next_step("To undo it", command("restore", out, restore="drain"))
     elif out and action == "drain" and not outcome.failures:
         yield next_step("The drain has ended. To undo it", command("restore", out, restore="drain"))

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 # A verb and its object, such as ("fence", "GPU 3").
 Act = Sequence[str]
 
-_IRREGULAR = {"put": "put", "rebuild": "rebuilt", "set": "set", "withdraw": "withdrew", "write": "wrote"}
+_IRREGULAR = {
+    "put": "put",
+    "rebuild": "rebuilt",
+    "set": "set",
+    "shrink": "shrank",
+    "stop": "stopped",
+    "run": "ran",
+    "withdraw": "withdrew",
+    "write": "wrote",
+}
 
 
 def will_do(acts: Sequence[Act], *, is_check_mode: bool) -> str:

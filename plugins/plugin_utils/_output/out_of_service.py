@@ -28,6 +28,8 @@ def of_marks(marks: Marks) -> list[Item]:
 
 def of_entry(entry: LedgerEntry) -> list[Item]:
     pending = "its restore is unfinished" if entry.drain and entry.drain.returning else None
+    if entry.maintenance and entry.maintenance.failure:
+        pending = f"its rollout is stopped, since {entry.maintenance.failure}"
     return [*of_marks(entry.marks), *_items("drain", entry.drain.mark if entry.drain else None, None, pending)]
 
 

@@ -13,8 +13,8 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 from .._hadoop.files import Absence, ConfigUnknown, Place
 
 FORMAT = 1
-# A node's record or a ledger in which one mark covers another. Releases that do not know that must not read it.
-FORMAT_WITH_COVERS = 2
+# For a node's record or a ledger that holds something which format 1 has no field for. Older releases refuse it.
+NEWEST_FORMAT = 2
 Kind = TypeVar("Kind")
 
 

@@ -37,7 +37,11 @@ def entry_by(entry: Entry, now: int, claim_seconds: int) -> Entry:
     )
     latest = now + claim_seconds
     claims = {run: replace(claim, expires=min(claim.expires, latest)) for run, claim in entry.claims.items()}
-    return replace(entry, memory=memory, claims=claims)
+    drain, progress = entry.drain and replace(entry.drain, began=_by(entry.drain.began, now)), entry.maintenance
+    if progress:
+        holder = progress.holder and replace(progress.holder, expires=min(progress.holder.expires, latest))
+        progress = replace(progress, since=_by(progress.since, now), holder=holder)
+    return replace(entry, memory=memory, claims=claims, drain=drain, maintenance=progress)
 
 
 def _by(time: int, now: int) -> int:

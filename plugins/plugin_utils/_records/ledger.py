@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 
-from .documents import FORMAT, FORMAT_WITH_COVERS, to_json
+from .documents import FORMAT, NEWEST_FORMAT, to_json
 from .memory import Memory
 from .node import NO_MARKS, Mark, Marks
+from .progress import Progress
 
 NAME = "ledger.json"
 BACKUP = f"{NAME}~"
@@ -25,6 +26,9 @@ class Drain:
     stops_daemon: bool = True
     # Its exclusion is being lifted.
     returning: bool = False
+    # The node is emptied by shrinking it, and excluded only once nothing needs it. Its deadline counts from `began`.
+    shrinks: bool = False
+    began: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,16 +58,24 @@ class Entry:
     # By run.
     claims: dict[str, Claim] = field(default_factory=dict)
     memory: Memory = field(default_factory=Memory)
+    maintenance: Progress | None = None
+    # What each of its latest rollouts has come to, by the rollout's name.
+    rollouts: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether nothing is out, claimed or suspected, as on nearly every node."""
-        return self.marks == NO_MARKS and not (self.drain or self.claims) and self.memory.is_calm
+        return self.marks == NO_MARKS and not (self.drain or self.claims or self.maintenance) and self.memory.is_calm
+
+    @property
+    def fits_format_1(self) -> bool:
+        has_new_drain = self.drain and (self.drain.mark.covers or self.drain.shrinks)
+        return not (has_new_drain or self.marks.has_covered_marks or self.maintenance or self.rollouts)
 
 
 @dataclass(frozen=True)
 class Switch:
-    """Whether heal may act."""
+    """Whether heal, or maintain, may act."""
 
     sequence: int = 0
     paused: Mark | None = None
@@ -78,12 +90,11 @@ class Ledger:
     # By the ResourceManager's name for the host.
     nodes: dict[str, Entry] = field(default_factory=dict)
     heal: Switch = Switch()
+    maintain: Switch = Switch()
 
     def encode(self) -> bytes:
-        covers = any(
-            entry.marks.has_covered_marks or (entry.drain and entry.drain.mark.covers) for entry in self.nodes.values()
-        )
-        version = FORMAT_WITH_COVERS if covers else FORMAT
+        fits = self.maintain == Switch() and all(entry.fits_format_1 for entry in self.nodes.values())
+        version = FORMAT if fits else NEWEST_FORMAT
         return f'{{"format":{version}{"," if self != Ledger() else ""}{to_json(self)[1:]}\n'.encode()
 
 
@@ -97,5 +108,8 @@ def _merge(first: Ledger, second: Ledger) -> Ledger:
         for host, new in second.nodes.items()
         if host not in first.nodes or new.sequence > first.nodes[host].sequence
     }
-    switch = max(first.heal, second.heal, key=lambda each: each.sequence)
-    return Ledger(max(first.sequence, second.sequence), first.nodes | newer, switch)
+    heal, maintain = (
+        max(pair, key=lambda switch: switch.sequence)
+        for pair in ((first.heal, second.heal), (first.maintain, second.maintain))
+    )
+    return Ledger(max(first.sequence, second.sequence), first.nodes | newer, heal, maintain)

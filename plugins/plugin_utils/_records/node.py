@@ -8,11 +8,11 @@ from datetime import datetime, timezone
 
 from ...module_utils._shell import excerpt
 from .._hadoop.files import Absence
-from .documents import FORMAT, FORMAT_WITH_COVERS, read_as
+from .documents import FORMAT, NEWEST_FORMAT, read_as
 
 NAME = "node.json"
 # Who may undo a mark: an operator any, the others only their own.
-OPERATOR, HEAL, CONFIGURE = "operator", "heal", "configure"
+OPERATOR, HEAL, CONFIGURE, MAINTAIN = "operator", "heal", "configure", "maintain"
 
 
 def timestamp(seconds: float) -> str:
@@ -126,9 +126,9 @@ class Record:
 
     def encode(self) -> bytes:
         fields = asdict(self, dict_factory=lambda pairs: dict(pair for pair in pairs if pair != ("covers", None)))
-        version = FORMAT_WITH_COVERS if self.marks.has_covered_marks else FORMAT
+        version = NEWEST_FORMAT if self.marks.has_covered_marks else FORMAT
         return json.dumps({"format": version, **fields}, indent=1).encode() + b"\n"
 
 
 def read_record(path: str, content: bytes | Absence) -> Record | None:
-    return read_as(Record, path, content, FORMAT_WITH_COVERS)
+    return read_as(Record, path, content, NEWEST_FORMAT)

@@ -25,7 +25,8 @@ def known_fleet(
     sizes = {host: node.size for host, node in stored.nodes.items() if node.size is not None}
     names = {host: node.name for host, node in stored.nodes.items() if node.name and node.size is not None}
     names |= {host: entry.name for host, entry in ledger.nodes.items() if entry.name}
-    for node in sorted(nodes, key=lambda node: node.state.is_admitted):
+    shrunk = {host for host, entry in ledger.nodes.items() if entry.drain and entry.drain.shrinks}
+    for node in sorted((node for node in nodes if node.host not in shrunk), key=lambda node: node.state.is_admitted):
         # Away from the cluster its total is stale, and may have a loan in it.
         if node.state.is_admitted or (
             node.host not in sizes and node.state is not YarnState.DECOMMISSIONING and any(node.total.values())

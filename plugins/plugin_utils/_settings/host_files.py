@@ -16,6 +16,7 @@ from .._hadoop.daemon_files import GPU_LIST
 from .._observe.channel import functions
 from .._observe.daemon import Daemon
 from .._records.node import NAME as RECORD
+from .._records.shrunk import NAME as SHRUNK
 from .settings import SiteScript
 
 BOOT_UNIT = "gpufleet-boot.service"
@@ -75,6 +76,10 @@ class Places:
     @property
     def canary(self) -> str:
         return f"{self.state_dir}/canary.json"
+
+    @property
+    def shrunk(self) -> str:
+        return f"{self.state_dir}/{SHRUNK}"
 
     @property
     def boot_stamp(self) -> str:

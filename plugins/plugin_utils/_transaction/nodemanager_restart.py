@@ -128,6 +128,8 @@ def obstacle(node: NodeState, options: Options, gpus: int, *, readmitted: bool =
         return Wait(cluster)
     if at_rm and at_rm.state.is_excluded and not (readmitted and running is None):
         return Wait(f"the node is {at_rm.state}", is_passing=readmitted)
+    if node.shrunk and not readmitted:
+        return Wait("the node is being emptied, or is drained, and a restart would give it its whole size again")
     if gpus and not (knows_gpus(cluster) or options.get("rm_knows_gpus")):
         return Wait(f"the running ResourceManager does not know {keys.GPU} yet")
     if running and running.trouble:

@@ -11,6 +11,7 @@ from ...module_utils._cluster.view import ClusterView
 from .._ansible.options import Options
 from .._hadoop import keys
 from .._hadoop.configuration import Configuration, differing
+from .._hadoop.resourcemanager_recovery import FORGETFUL_STORES
 from .._observe.daemon import intent_path, loaded
 from .._observe.resourcemanager import ResourceManager, ask, configured_urls, ha_state, identity, is_on_standby
 from .._records.documents import read_document
@@ -18,7 +19,6 @@ from .daemon_commands import commands, rm_variables
 from .transaction import Restart
 
 _RECOVERY = (keys.RM_RECOVERY, keys.RM_WORK_PRESERVING, keys.RM_STORE)
-_FORGETFUL_STORES = ("NullRMStateStore", "MemoryRMStateStore")
 
 
 def read_intent(manager: ResourceManager, options: Options) -> dict[str, Any] | None:
@@ -92,7 +92,7 @@ def _preserves_work(manager: ResourceManager, before: Configuration, after: Conf
     moves = any(
         word in name for name in differing(before, after) for word in ("state-store", "zk.address", "zk-address")
     )
-    return recovers and same and not moves and not values.get(keys.RM_STORE, "").endswith(_FORGETFUL_STORES)
+    return recovers and same and not moves and not values.get(keys.RM_STORE, "").endswith(FORGETFUL_STORES)
 
 
 def _obstacle(manager: ResourceManager, cluster: ClusterView | None, preserves_work: bool) -> str | None:
@@ -106,5 +106,8 @@ def _obstacle(manager: ResourceManager, cluster: ClusterView | None, preserves_w
         return None
     live = ask(manager.daemon, f"{cluster.active}/ws/v1/cluster/apps", **ANY_LIVE_APP)
     if live is None or entries(live, "apps", "app"):
-        return "a restart would kill the applications, without work-preserving recovery; run again when none runs"
+        return (
+            "a restart would kill the applications, without work-preserving recovery; run again when none runs, "
+            "and with gpufleet_rm_recovery: true, so that later restarts keep them"
+        )
     return None

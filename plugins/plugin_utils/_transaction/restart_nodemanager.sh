@@ -52,6 +52,13 @@ stays_well() {
     return 1
 }
 
+# keep_overcommitted GPUS: for a stopped daemon that will register with so many. Its registration would leave an old
+# overcommit timeout in force, which would kill containers. Most nodes have none, so a failure is passed over.
+keep_overcommitted() {
+    read_node "$node_id" && [ "$(node_amount usedResource yarn.io/gpu)" -gt "$1" ] || return 0
+    resize_node "$node_id" "$resource_names" "yarn.io/gpu=$1" >/dev/null || :
+}
+
 has_its_gpus() { rm_record && [ "$(registered yarn.io/gpu)" = "$expected_gpus" ]; }
 
 finish_start() { restore_overrides; }
@@ -90,18 +97,8 @@ drains_for_nothing() {
 }
 
 register_again() {
-    stop_daemon || { echo "the NodeManager does not stop"; return 1; }
+    stop_for_good || return
     has_left || { run_command "$start_command"; until_true has_left; }
-}
-
-# can_use RIGHT PATH
-can_use() { as_user test "-$1" "$2" || { echo "the daemon's user fails 'test -$1 $2'"; return 1; }; }
-
-# make_directory PATH: for the daemon's user, where root alone controls the way to it.
-make_directory() {
-    [ -d "$1" ] || [ "$my_uid" != 0 ] || [ -n "$(who_can_replace "$1")" ] ||
-        (umask 022 && mkdir -p "$1" && chown "$user_uid" "$1") 2>&1
-    as_user mkdir -p "$1" 2>&1 && can_use w "$1"
 }
 
 # A NodeManager clears its caches only when its recovery state is new, and the old executor's files in them
@@ -127,3 +124,34 @@ executor_works() {
 running_users() { nm_get containers | tr '{' '\n' | grep '"state":"RUNNING"' | sed -n 's/.*"user":"\([^"]*\)".*/\1/p' | sort -u; }
 
 why_not_up() { rm_get metrics >/dev/null || echo ", and no ResourceManager answers"; }
+
+has_memory() { rm_record && [ "$(registered memory-mb)" = "$wanted_memory" ]; }
+
+# shrink MEMORY OTHERS TIMEOUT: OTHERS are the NAME=AMOUNT of every other resource.
+shrink() {
+    wanted_memory=$1
+    rm_record || { echo "the ResourceManager does not answer for this node"; return 1; }
+    resize_node "$node_id" "$resource_names" "memory-mb=$1 $2" false "$3" || return
+    until_true has_memory >/dev/null || { echo "the ResourceManager does not show the new size"; return 1; }
+}
+
+# close_if_idle CLOSED SMALLEST OTHERS: with CLOSED MB, no container fits. A failover would shut such a NodeManager
+# down, so it gets SMALLEST again if one has arrived.
+close_if_idle() {
+    is_idle >/dev/null || return 0
+    shrink "$1" "$3" "$longest_timeout" || return
+    is_idle >/dev/null || shrink "$2" "$3" "$longest_timeout"
+}
+
+# end_containers CLOSED OTHERS: the ResourceManager preempts them, which counts as no failure of their tasks.
+end_containers() {
+    shrink "$1" "$2" 0 || return
+    until_true is_idle >/dev/null || { echo "its containers have not ended"; return 1; }
+}
+
+# The ResourceManager may no longer list an excluded node.
+has_no_containers() {
+    ! { read_node "$node_id" && [ "$(node_value numContainers)" -gt 0 ]; } || { echo "a container has arrived"; return 1; }
+}
+
+stop_for_good() { stop_daemon || { echo "the NodeManager does not stop"; return 1; }; }

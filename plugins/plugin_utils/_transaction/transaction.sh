@@ -126,3 +126,13 @@ yarn() {
         </dev/null >"$work/yarn.log" 2>&1 9>&- ||
         { echo "yarn $* failed: $(grep -vE '^[[:space:]]+(at |[.]{3} )' "$work/yarn.log" | tail -n 2)"; return 1; }
 }
+
+# can_use RIGHT PATH
+can_use() { as_user test "-$1" "$2" || { echo "the daemon's user fails 'test -$1 $2'"; return 1; }; }
+
+# make_directory PATH: for the daemon's user, where root alone controls the way to it.
+make_directory() {
+    [ -d "$1" ] || [ "$my_uid" != 0 ] || [ -n "$(who_can_replace "$1")" ] ||
+        (umask 022 && mkdir -p "$1" && chown "$user_uid" "$1") 2>&1
+    as_user mkdir -p "$1" 2>&1 && can_use w "$1"
+}

@@ -43,14 +43,27 @@ argument_specs:
       gpufleet_conf_dir:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
+      gpufleet_drain_method:
+        description:
+          - How a node is emptied. V(shrink) outlasts a failover; V(exclude) is YARN's own drain, which does not.
+          - By default V(exclude) for C(drain), and V(shrink) for C(heal) and C(configure).
+        type: str
+        choices:
+          - exclude
+          - shrink
+      gpufleet_drain_wait:
+        description:
+          - Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
+          - With O(empty_nodes), how long C(configure) stays to empty and restart busy nodes.
+        type: int
+        default: 0
       gpufleet_driver_wait:
         description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the
           rest.
         type: int
         default: 120
       gpufleet_empty_nodes:
-        description: Let C(configure) drain a node whose restart would kill its containers, and restart it in a
-          later run.
+        description: Let C(configure) empty a node whose restart would kill its containers, and restart it then.
         type: bool
         default: false
       gpufleet_executor_cfg:
@@ -164,6 +177,12 @@ argument_specs:
           above it.
         type: str
         default: /usr/bin/python3
+      gpufleet_rm_recovery:
+        description:
+          - Turn on work-preserving recovery, so that applications outlive later restarts and failovers.
+          - A store that would not last is replaced, by ZooKeeper under high availability and else by LevelDB.
+        type: bool
+        default: false
       gpufleet_rm_start_command:
         description: The shell command that starts the ResourceManager, on a host where it is no systemd unit.
         type: str

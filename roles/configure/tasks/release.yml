@@ -1,5 +1,8 @@
 ---
-- name: Drain the workers that wait to be empty  # noqa: run-once[task]
-  gpufleet.yarn._release_rollout:
-  run_once: true
-  register: __gpufleet_outcome
+# A round includes the next, in chains of 20, as in the role maintain.
+- name: Begin a round
+  ansible.builtin.import_tasks: round.yml
+
+- name: Begin more rounds
+  ansible.builtin.include_tasks: release.yml
+  when: __gpufleet_outcome.goes_on | default(false)

@@ -23,11 +23,21 @@ argument_specs:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
       gpufleet_drain_deadline:
-        description: Seconds after which a drain kills the work that is left. It needs an exclude file in XML.
+        description: Seconds after which a drain kills the work that is left. A drain by exclusion needs an XML
+          file for it.
         type: int
+      gpufleet_drain_method:
+        description:
+          - How a node is emptied. V(shrink) outlasts a failover; V(exclude) is YARN's own drain, which does not.
+          - By default V(exclude) for C(drain), and V(shrink) for C(heal) and C(configure).
+        type: str
+        choices:
+          - exclude
+          - shrink
       gpufleet_drain_wait:
-        description: Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns
-          at once.
+        description:
+          - Seconds to wait for a drain to end. Then the run fails, and the drain goes on. V(0) returns at once.
+          - With O(empty_nodes), how long C(configure) stays to empty and restart busy nodes.
         type: int
         default: 0
       gpufleet_driver_wait:
@@ -61,9 +71,24 @@ argument_specs:
         description: How many PCIe lanes each GPU should have. Fewer is degraded.
         type: int
       gpufleet_force:
-        description: Go over the budget; or restore a GPU or a node that does not pass the gate.
+        description: Go past the budget, safe mode's threshold and the gate, all at once. O(force_past) lifts one.
         type: bool
         default: false
+      gpufleet_force_past:
+        description:
+          - The guards to go past. V(gate) restores a GPU or a node that does not pass it.
+          - V(last_gpu), V(kernel) and V(hdfs) are checks of C(maintain), which never goes past the budget or the
+            gate.
+        type: list
+        elements: str
+        choices:
+          - budget
+          - threshold
+          - gate
+          - last_gpu
+          - kernel
+          - hdfs
+        default: []
       gpufleet_gpus:
         description: The GPUs to fence, restore or forget, by UUID, index or bus id. V(all) withdraws every GPU
           of the node.
@@ -166,7 +191,8 @@ argument_specs:
         default: /var/lib/gpufleet
       gpufleet_target:
         description:
-          - The workers to fence, drain, mark or restore, as host patterns. It is required for those.
+          - The workers to fence, drain, mark, restore or maintain, as host patterns. Only C(maintain) does without
+            it.
           - Give it with C(-e), since it chooses the play's hosts.
         type: list
         elements: str

@@ -22,6 +22,14 @@ argument_specs:
       gpufleet_conf_dir:
         description: The daemon's configuration directory. By default that of the running daemon, or a usual one.
         type: str
+      gpufleet_drain_method:
+        description:
+          - How a node is emptied. V(shrink) outlasts a failover; V(exclude) is YARN's own drain, which does not.
+          - By default V(exclude) for C(drain), and V(shrink) for C(heal) and C(configure).
+        type: str
+        choices:
+          - exclude
+          - shrink
       gpufleet_driver_wait:
         description: Seconds that a boot waits for the recorded GPUs, before the NodeManager starts without the
           rest.

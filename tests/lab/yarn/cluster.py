@@ -13,6 +13,7 @@ from . import cgroups, rest, settings
 from .addresses import loopback_network
 from .distribution import DEFAULT_VERSION, java_command, write_hosts_file
 from .hdfs import hdfs
+from .host_requests import answering_requests
 from .installation import install_executor, install_hadoop, make_yarn_directory
 from .jobs import Client
 from .nodemanager import NodeManagerHost
@@ -62,7 +63,8 @@ class Cluster:
     """A context manager. By default the cluster is correctly configured, and running once entered.
 
     Workers are named gpu-01, gpu-02 and so on. The ResourceManagers are rm1, which is made active, and rm2. With
-    `zookeeper` the two elect the active one themselves. With `hdfs` the default file system is a real HDFS.
+    `zookeeper` the two elect the active one themselves. With `hdfs` the default file system is a real HDFS, and with
+    `hdfs="on workers"` each worker has a DataNode of it.
     """
 
     def __init__(
@@ -109,11 +111,17 @@ class Cluster:
             self.security = stack.enter_context(Security(self.directory, next(addresses))) if self._secured else None
             electing = zookeeper(self.directory, next(addresses), self.version) if self._uses_zookeeper else None
             self.zookeeper = electing and stack.enter_context(electing)
-            storing = hdfs(self.directory, next(addresses), self.version) if self._uses_hdfs else None
-            self.hdfs = storing and stack.enter_context(storing)
+            self.hdfs = self.datanodes = None
+            if self._uses_hdfs:
+                on_workers = self._uses_hdfs == "on workers"
+                system = stack.enter_context(hdfs(self.directory, next(addresses), self.version, on_workers=on_workers))
+                self.hdfs, self.datanodes = system.url, system if on_workers else None
             stack.callback(self._end)
             self._create_hosts(addresses)
             self.server = stack.enter_context(SshServer(self.directory, self.hosts.values()))
+            stack.enter_context(answering_requests(self))
+            for host in self.nodemanagers if self.datanodes else ():
+                self.datanodes.start(host)
             self.write_inventory()
             if self._start:
                 self.start()

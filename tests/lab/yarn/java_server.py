@@ -26,7 +26,7 @@ def java_server(home, version, main_class, *arguments, listens_on):
 
     try:
         wait_for(listens, main_class)
-        yield
+        yield process.pid
     finally:
         process.kill()
         process.wait()

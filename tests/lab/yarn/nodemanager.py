@@ -29,6 +29,8 @@ class NodeManagerHost(DaemonHost):
         self.cgroup_root = self.root / "sys/fs/cgroup"
         self.hierarchy = self.cgroup_root / "devices" / HIERARCHY
         self._nodes_at_rm = nodes_at_rm
+        # Those that it was asked for through its own `shutdown`.
+        self.reboots = 0
 
     def mount_devices(self, controller):
         """A group of the host's own plays the whole controller, so any hierarchy name is safe to use in it."""

@@ -9,6 +9,7 @@ from ....module_utils._shell import excerpt
 from ..._hadoop import keys
 from ..._output.lines import ERROR, WARNING
 from ..._output.out_of_service import described, of_marks
+from ..._records.node import MAINTAIN
 from .fleet import TIED, Member, comparable, gpus_configured, has_known_names, model_of, shown
 from .rule import ANY_FATAL, CLUSTER, Found, RuleSet
 
@@ -74,12 +75,28 @@ def _mark_not_in_force(member: Member) -> Iterator[Found]:
     record, drain = member.record, member.ledger_entry.drain
     if record is None or member.state is not YarnState.RUNNING:
         return
-    if drain and not drain.returning:
+    if drain and not (drain.returning or drain.shrinks):
         yield Found("it is drained in the ledger, but RUNNING at the ResourceManager")
+    elif drain and not drain.returning and (record["total"] or {}).get(keys.GPU):
+        fix = "Run `maintain` again." if drain.mark.owner == MAINTAIN else "Run `drain` again, or `heal`."
+        yield Found("it is being emptied, but has its GPUs at the ResourceManager, as after a restart", fix=fix)
     if any(item["kind"] == "unhealthy" for item in member.host["out_of_service"] or ()):
         yield Found("it is marked unhealthy, but RUNNING at the ResourceManager")
     if member.has_pending_fence and (record["total"] or {}).get(keys.GPU):
         yield Found("its fence is pending, but the ResourceManager counts its GPUs again, as after a restart")
+
+
+@HOST_RULES.add(
+    "rollout-stopped",
+    WARNING,
+    CLUSTER,
+    consequence="The rollout takes no further node.",
+    fix="Mend the node or the tasks and run `maintain` again, or name the node in `gpufleet_maintain_skip`.",
+)
+def _rollout_stopped(member: Member) -> Iterator[Found]:
+    """The node has failed in a rollout of `maintain`."""
+    if (progress := member.ledger_entry.maintenance) and progress.failure:
+        yield Found(excerpt(f"it has failed in the rollout {progress.rollout}: {progress.failure}", 500))
 
 
 @HOST_RULES.add(
@@ -130,7 +147,7 @@ def _count_differs(member: Member) -> Iterator[Found]:
     record, configured = member.record, gpus_configured(member.host)
     if record and member.state is YarnState.RUNNING and member.fleet.rm_knows_gpus and configured is not None:
         registered = (record["total"] or {}).get(keys.GPU, 0)
-        if registered != configured and not member.has_pending_fence:
+        if registered != configured and not (member.has_pending_fence or member.ledger_entry.drain):
             present = len(member.host["gpus"])
             yield Found(
                 f"GPUs: {present} present, {configured} configured, {registered} registered at the ResourceManager"

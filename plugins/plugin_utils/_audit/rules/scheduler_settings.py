@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from ..._hadoop import keys, queues, resource_types
 from ..._hadoop.problem import quoted
+from ..._hadoop.resourcemanager_recovery import recovery_gaps
 from ..._hadoop.resourcemanager_start import scheduler_config
-from ..._output.lines import WARNING
+from ..._output.lines import INFO, WARNING
 from .rule import FILES, Found, RuleSet
 from .subjects import Setup
 
@@ -45,3 +46,19 @@ def _exclude_unset(setup: Setup) -> Iterator[Found]:
     """The ResourceManager has no exclude file."""
     if not setup.config.get(keys.EXCLUDE_PATH):
         yield Found(f"{keys.EXCLUDE_PATH} is not set")
+
+
+@RULES.add(
+    "rm-restart-loses-work",
+    INFO,
+    FILES,
+    consequence="A restart of the ResourceManager, or a failover, ends every running application.",
+    fix=(
+        f"Run `configure` with `gpufleet_rm_recovery: true`. It sets `{keys.RM_RECOVERY}` and "
+        f"`{keys.RM_WORK_PRESERVING}`, and gives `{keys.RM_STORE}` a store that lasts."
+    ),
+)
+def _restart_loses_work(setup: Setup) -> Iterator[Found]:
+    """Work-preserving recovery is off, or its store would not outlast a restart or serve the other ResourceManager."""
+    if gaps := recovery_gaps(setup.config):
+        yield Found("; ".join(gaps), setup.config.place(keys.RM_RECOVERY))

@@ -70,13 +70,17 @@ public final class Master {
     }
 
     private void requestTasks() {
-        String[] hosts = job.isPinnedToHost() ? new String[] {job.text("host")} : null;
         for (int task = 0; task < job.number("task.count"); task++) {
-            ContainerRequest request =
-                    new ContainerRequest(job.resource("task"), hosts, null, Priority.newInstance(1), hosts == null);
-            pending.add(request);
-            resourceManager.addContainerRequest(request);
+            requestTask();
         }
+    }
+
+    private void requestTask() {
+        String[] hosts = job.isPinnedToHost() ? new String[] {job.text("host")} : null;
+        ContainerRequest request =
+                new ContainerRequest(job.resource("task"), hosts, null, Priority.newInstance(1), hosts == null);
+        pending.add(request);
+        resourceManager.addContainerRequest(request);
     }
 
     /** A daemon that is restarting may refuse a launch. To give up then would kill the other tasks. */
@@ -85,7 +89,12 @@ public final class Master {
             nodeManagers.startContainer(container, job.launchContext("task"));
             running.add(container.getId());
         } catch (IOException | YarnException refusal) {
-            failures.add(container.getId() + " was refused: " + refusal.toString().split("\n\tat ")[0]);
+            // Hadoop refuses what was allocated just before a failover, and any real master asks again.
+            if (refusal.toString().contains("allocated by a previous RM")) {
+                requestTask();
+            } else {
+                failures.add(container.getId() + " was refused: " + refusal.toString().split("\n\tat ")[0]);
+            }
             resourceManager.releaseAssignedContainer(container.getId());
         }
     }

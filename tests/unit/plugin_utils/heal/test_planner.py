@@ -9,7 +9,7 @@ import pytest
 from plugins.plugin_utils._gate.gate import Gate
 from plugins.plugin_utils._heal.planner import resume
 from plugins.plugin_utils._heal.sweep import Policy
-from plugins.plugin_utils._records.documents import FORMAT_WITH_COVERS, read_as
+from plugins.plugin_utils._records.documents import NEWEST_FORMAT, read_as
 from plugins.plugin_utils._records.ledger import Ledger
 from plugins.plugin_utils._records.memory import HOST
 from tests.lab.simulation import BY_HAND, FLAG, LOST, MISMATCH, OFF_BUS, SLOW, TIMEOUT, WORN, XID, Fleet
@@ -244,7 +244,7 @@ def test_heal_lifts_its_own_claim_from_under_an_operators_and_the_gpu_stays_out(
     counts(fleet, node.show(0, XID), 1)
     fleet.operate(node, fence={node.uuids[0]: BY_HAND})
     assert [mark.owner for mark in node.marks.fences[node.uuids[0]].claims] == ["operator", "heal"]
-    assert read_as(Ledger, "", fleet.ledger.encode(), FORMAT_WITH_COVERS) == fleet.ledger
+    assert read_as(Ledger, "", fleet.ledger.encode(), NEWEST_FORMAT) == fleet.ledger
 
     assert counts(fleet, node.reboot(), 5) == [3] * 5
     assert (node.marks.fences, fleet.ledger.nodes[node.name].memory.faults) == ({node.uuids[0]: BY_HAND}, {})
