@@ -204,15 +204,14 @@ def test_configure_empties_busy_nodes_one_at_a_time():
         consent = {"allow_executor_change": True}
 
         assert "waits for its turn" in play(cluster, "configure", empty_nodes=True, **consent)
-        assert [host.at_rm().state for host in (first, second)] == ["DECOMMISSIONING", "RUNNING"]
+        assert [total(cluster, host)[0] for host in (first, second)] == [128, 8192]
         play(cluster, "configure", empty_nodes=True, **consent)
-        assert [each.wait() for each in (job.release(), other.release())] == ["SUCCEEDED"] * 2
-        wait_for(lambda: first.pid is None, "the drained NodeManager to exit")
-        busy = cluster.submit(gpus=0, on=second).wait_running()
+        assert other.release().wait() == "SUCCEEDED"
 
-        play(cluster, "configure", empty_nodes=True, **consent)
+        play(cluster, "configure", **consent)
+        play(cluster, "configure", empty_nodes=True, drain_method="exclude", **consent)
         assert (first.at_rm().state, first.at_rm().gpus, second.at_rm().state) == ("RUNNING", 4, "DECOMMISSIONING")
-        assert busy.release().wait() == "SUCCEEDED"
+        assert job.release().wait() == "SUCCEEDED"
         wait_for(lambda: second.pid is None, "the drained NodeManager to exit")
         play(cluster, "configure", **consent)
 

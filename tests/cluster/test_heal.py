@@ -119,7 +119,7 @@ class TestTwoNodes:
 
         heal(cluster, heal_on_host_fault=choice)
         wait_for(lambda: node.at_rm().state.startswith(out), out)
-        assert "gpufleet_force would restore it" in play(cluster, "restore", target="gpu-01")
+        assert "gpufleet_force_past=gate would restore it" in play(cluster, "restore", target="gpu-01")
         assert not changed(heal(cluster, heal_on_host_fault=choice))
         node.driver_fault = None
         node.apply()

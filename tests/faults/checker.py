@@ -38,7 +38,7 @@ def is_changing(host):
 def present_violations(cluster):
     if cluster.active_rm() is None:
         return ["no ResourceManager is active"]
-    checks = (_daemons, _jobs, _fences, _drains, _safe_mode, _configuration, _settings, _files, _leftovers)
+    checks = (_daemons, _jobs, _fences, _drains, _rollout, _safe_mode, _configuration, _settings, _files, _leftovers)
     return [text for check in checks for text in check(cluster)]
 
 
@@ -71,8 +71,9 @@ def _fences(cluster):
                 yield f"{host.name}: {place} has the marks {marks}, not the fences {wanted}"
         node = host.at_rm()
         # The loan is part of safe mode.
-        if node and node.state == "RUNNING" and node.gpus != GPUS - len(wanted) and not cluster.goal.in_safe_mode:
-            yield f"{host.name}: the ResourceManager counts {node.gpus} GPUs, not {GPUS - len(wanted)}"
+        count = 0 if host.name in cluster.goal.shrunk else GPUS - len(wanted)
+        if node and node.state == "RUNNING" and node.gpus != count and not cluster.goal.in_safe_mode:
+            yield f"{host.name}: the ResourceManager counts {node.gpus} GPUs, not {count}"
 
 
 def _drains(cluster):
@@ -83,9 +84,24 @@ def _drains(cluster):
         for rm in cluster.resourcemanagers:
             if (host.address in rm.exclude_file.read_text().split()) != is_wanted:
                 yield f"{rm.name}: its exclude file is wrong about {host.name}"
+        is_shrunk = host.name in cluster.goal.shrunk
+        if (host.state_dir / "shrunk.json").exists() != is_shrunk:
+            yield f"{host.name}: its shrunk.json is {'missing' if is_shrunk else 'left'}"
         for path, ledger in cluster.ledgers().items():
-            if ("drain" in (entry := ledger.get("nodes", {}).get(host.address, {}))) != is_wanted:
+            if ("drain" in (entry := ledger.get("nodes", {}).get(host.address, {}))) != (is_wanted or is_shrunk):
                 yield f"{host.name}: {path} has the drain {entry.get('drain')}"
+
+
+def _rollout(cluster):
+    if not cluster.goal.is_upgraded:
+        return
+    host, number = cluster.hosts[IDLE], cluster.rollouts
+    if (state := (host.driver_version, host.driver_fault, host.reboots)) != (f"600.{number}", None, 1):
+        yield f"{IDLE}: its driver, its fault and the number of its reboots are {state}"
+    for path, ledger in cluster.ledgers().items():
+        entry = ledger.get("nodes", {}).get(host.address, {})
+        if "maintenance" in entry or entry.get("rollouts", {}).get(f"r{number}") != "done":
+            yield f"{IDLE}: {path} does not have it as done, but as {entry.get('maintenance')}"
 
 
 def _safe_mode(cluster):
@@ -127,8 +143,9 @@ def _configuration(cluster):
 
 def _settings(cluster):
     for host in [] if cluster.goal.in_safe_mode else _serving(cluster):
-        if (node := host.at_rm()) and node.state == "RUNNING" and (size := total(cluster, host)[:2]) != OVERRIDE:
-            yield f"{host.name}: its size is {size}, not the operator's {OVERRIDE}"
+        wanted = (128, 1) if host.name in cluster.goal.shrunk else OVERRIDE
+        if (node := host.at_rm()) and node.state == "RUNNING" and (size := total(cluster, host)[:2]) != wanted:
+            yield f"{host.name}: its size is {size}, not {wanted}"
     for rm in cluster.resourcemanagers:
         text = rm.exclude_file.read_text()
         if not text.startswith(EXCLUSIONS) or (text != EXCLUSIONS and not cluster.goal.drained):

@@ -36,6 +36,10 @@ class Goal:
     # Beside the standing fence.
     fenced: frozenset = frozenset()
     drained: frozenset = frozenset()
+    # The hosts that are being emptied by shrinking.
+    shrunk: frozenset = frozenset()
+    # Whether the idle node has been through the latest rollout.
+    is_upgraded: bool = False
     in_safe_mode: bool = False
     armed: bool = False
     # The hosts whose daemon runs with the setting of the configure stories.
@@ -60,6 +64,7 @@ class BusyCluster(Cluster):
         # Those of them whose claims had expired when the present act began.
         self.expired_runs = set()
         self.standing_fences = set()
+        self.rollouts = 0
         # The workers whose NodeManager the lab has killed, which erases an override.
         self.crashed = set()
 

@@ -1,4 +1,4 @@
-"""A seed chooses a story, and for each of its two acts the faults and their moments."""
+"""A seed chooses the faults and their moments, for each act of a story."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +17,8 @@ from .tripwire import LAUNCH, Tripwire, cut_ssh, kill_controller
 _LATEST_SECONDS = 6
 
 
-def survive_seed(cluster, seed):
-    random, story = Random(seed), list(STORIES.values())[seed % len(STORIES)]
+def survive_seed(cluster, name, seed):
+    random, story = Random(seed), STORIES[name]
     for turn, act in enumerate(story):
         began = time.monotonic()
         suitable = [kind for kind in FAULTS if kind.suits(act)]
@@ -81,6 +81,10 @@ def _moment(act, random):
 
 def _override_again(cluster):
     for host in list(cluster.crashed):
-        if host.pid and host.at_rm().state == "RUNNING" and not (cluster.goal.in_safe_mode or cluster.goal.drained):
+        if (
+            host.pid
+            and host.at_rm().state == "RUNNING"
+            and not (cluster.goal.in_safe_mode or cluster.goal.drained or cluster.goal.shrunk)
+        ):
             cluster.override(host)
             cluster.crashed.remove(host)

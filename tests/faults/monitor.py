@@ -81,6 +81,7 @@ class Monitor:
             marks = marks_of(host)
             fenced = set(marks.get("fences", ()))
             is_whole = host.address in excluded or any(map(marks.get, ("withdrawal", "unhealthy", "waiting")))
+            is_whole |= (host.state_dir / "shrunk.json").exists()
             count += len(({gpu.uuid for gpu in host.gpus} if is_whole else fenced) - (fenced & {self._excused_gpu}))
         return count
 

@@ -41,6 +41,25 @@ class Act:
         return start_playing(cluster, self.playbook, "--limit", self.limit, max_unavailable=BUDGET, **self.variables)
 
 
+class Upgrade(Act):
+    """Each time it is prepared, it is a new rollout of a new driver on the idle node."""
+
+    def prepare(self, cluster):
+        super().prepare(cluster)
+        cluster.rollouts += 1
+        # The tasks write a file, so that they are a step.
+        node, driver = cluster.hosts[IDLE], f"600.{cluster.rollouts}"
+        node.write(cluster.directory / "upgrade.yml", f"- raw: install-driver {driver} && touch etc/upgraded\n")
+        node.reboots = 0
+
+    def start(self, cluster):
+        rollout = {"rollout": f"r{cluster.rollouts}", "expected_driver": f"600.{cluster.rollouts}"}
+        tasks = str(cluster.directory / "upgrade.yml")
+        return start_playing(
+            cluster, "maintain", max_unavailable=BUDGET, maintain_tasks=tasks, **rollout, **self.variables
+        )
+
+
 def _fenced(index):
     return Goal(fenced=frozenset({index}))
 
@@ -86,5 +105,13 @@ STORIES = {
     "safe-arm": (
         _safe_mode("arm", Goal(armed=True), safe_mode_threshold={"nodes": 1}, safe_mode_startup_wait=2),
         _safe_mode("disarm"),
+    ),
+    "shrink-busy": (
+        Act("shrink busy", "drain", {"target": BUSY, "drain_method": "shrink"}, Goal(shrunk=frozenset({BUSY}))),
+        Act("restore after shrink busy", "restore", {"target": BUSY, "restore": "drain"}),
+    ),
+    # It ends with the node back in service, so it needs no undoing.
+    "maintain": (
+        Upgrade("maintain", "maintain", {"target": IDLE, "allow_reboot": True}, Goal(is_upgraded=True), IDLE),
     ),
 }

@@ -40,12 +40,11 @@
       - {variable: gpufleet_gpus, type: text, required: true, question_name: "Which GPUs: UUIDs, indexes, or all"}
       - &reason {variable: gpufleet_reason, type: text, required: true, question_name: Why, max: 300}
       - &force
-        variable: gpufleet_force
-        type: multiplechoice
-        required: true
-        question_name: Go over the budget, or restore what is still bad
-        choices: ["no", "yes"]
-        default: "no"
+        variable: gpufleet_force_past
+        type: multiselect
+        required: false
+        question_name: Guards to go past
+        choices: [budget, threshold, gate]
 
 - name: GPU drain
   playbook: drain.yml
@@ -86,6 +85,28 @@
 
 - name: GPU resume heal
   playbook: resume_heal.yml
+  become_enabled: true
+
+- name: GPU maintain
+  playbook: maintain.yml
+  become_enabled: true
+  forks: 50
+  # Give it a schedule for as long as the rollout lasts.
+  extra_vars:
+    gpufleet_rollout: driver-570.172
+    gpufleet_maintain_tasks: tasks/upgrade-driver.yml
+    gpufleet_expected_driver: "570.172"
+    gpufleet_allow_reboot: true
+    gpufleet_maintain_wait: 0
+
+- name: GPU pause maintenance
+  playbook: pause_maintain.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec: {name: "", description: "", spec: [*reason]}
+
+- name: GPU resume maintenance
+  playbook: resume_maintain.yml
   become_enabled: true
 
 - name: YARN safe mode

@@ -28,7 +28,8 @@ node_resource() {
 node_amount() { node_resource "$@" | json_value value | grep . || echo 0; }
 
 # A node that has less than it uses loses containers once its overcommit timeout has passed. A resize without a timeout
-# leaves the node's last one in force, and a drain that was undone has set that to 0. This one is Hadoop's longest.
+# leaves the node's last one in force, and a drain that was undone has set that to 0. So where `has_timeout` says that
+# the node may have one, a resize that could overcommit it gives Hadoop's longest.
 longest_timeout=2147483647
 
 # resize_node ID NAMES OVERRIDES [true] [TIMEOUT]: sets each NAME=AMOUNT of OVERRIDES, and keeps the present amount of
@@ -40,6 +41,7 @@ resize_node() {
         for override in $3; do
             { [ "${override%=*}" = "$name" ] && [ "${override#*=}" != "$amount" ]; } || continue
             amount=${override#*=} differs=true
+            "${has_timeout:-false}" || continue
             { [ "$amount" -gt 0 ] && [ "$amount" -ge "$(node_amount usedResource "$name")" ]; } ||
                 overcommit_timeout=${overcommit_timeout:-$longest_timeout}
         done

@@ -42,7 +42,10 @@ def emptied_nodes(cluster: ClusterState, names: Collection[str]) -> dict[str, No
     return {
         name: NodeChange(CONFIGURE, lift_drain=True, overrides=drain.overrides)
         for name, host in our_drains(cluster, names).items()
-        if (drain := cluster.ledger.nodes[host].drain) and not cluster.state_of(host).is_live
+        if (drain := cluster.ledger.nodes[host].drain)
+        and not cluster.state_of(host).is_live
+        # After a failover, a node that is only shrunk is not listed either.
+        and (host in cluster.excluded_by_us or drain.returning or not drain.shrinks)
     }
 
 
@@ -106,7 +109,7 @@ def _move_on(
         return
     need = Need.NOTHING if drain.returning else advance(draft, host, occupancy, order)
     if need is Need.VISIT:
-        draft.approve(name, host, NodeChange(CONFIGURE, emptying=order))
+        draft.approve(name, host, NodeChange(CONFIGURE, emptying=order_for(draft, host)))
         plan.visits[name] = draft.approved[name].change
     elif need is Need.WAIT or draft.excludes(host) != (host in draft.cluster.excluded_by_us):
         plan.waits[name] = f"it is being emptied, and waits for {occupancy.waits_for or 'its exclusion'}"

@@ -144,7 +144,7 @@ class WorkerConfiguration(WorkerPlanner):
         plan.changes[:0] = self.record_changes(self._record(plan), at_boot, Phase.STOPPED)
         plan.hooks = self.hooks(plan, after, gpus, cgroup)
         if plan.restart and self.readmitted is not None:
-            plan.changes += self.own_changes({self.places.shrunk: None}, Phase.LATE)
+            plan.changes += self.changes_of_a_return()
         if gpus and not self.places.unit:
             plan.warnings.append(self.places.boot_advice)
 

@@ -15,6 +15,7 @@ from .._ledger.exclusions import excluded_by_others, plan_exclusions
 from .._output.results import Refusal
 from .._records.documents import unpack
 from .._records.ledger import Drain
+from .._records.memory import WEEK
 from .occupancy import CLOSED_MB, Occupancy
 
 
@@ -27,13 +28,17 @@ class Need(Enum):
     NOTHING = "nothing"
 
 
-def order_for(draft: LedgerDraft, host: str, deadline: int | None = None) -> Emptying:
+def order_for(draft: LedgerDraft, host: str, deadline: int | None = None, *, begins_anew: bool = False) -> Emptying:
     """Give the order for this node's next visit. Without `deadline`, that of its drain holds."""
     drain = draft.entries[host].drain if host in draft.entries else None
     standing = drain if drain and not drain.returning else None
     seconds = deadline or (standing.deadline if standing else None)
-    elapsed = draft.now - standing.began if standing and standing.shrinks else 0
-    return Emptying(draft.cluster.smallest_node, None if seconds is None else time.time() + seconds - elapsed)
+    elapsed = draft.now - standing.began if standing and standing.shrinks and not begins_anew else 0
+    smallest = draft.cluster.smallest_node
+    # Hadoop's longest overcommit timeout is 24 days, and only a change of size renews it. So the size changes weekly.
+    smallest["memory-mb"] += elapsed // WEEK % 2
+    until = None if seconds is None else time.time() + seconds - elapsed
+    return Emptying(smallest, until, draft.is_shrunk(host), draft.excludes(host))
 
 
 def exclusion_obstacle(draft: LedgerDraft, host: str) -> str | None:
@@ -52,7 +57,7 @@ def is_shrunk_and_busy(draft: LedgerDraft, host: str) -> bool:
     node = draft.cluster.nodes.get(host)
     if node is None or not node.containers:
         return False
-    is_shrunk = not node.gpus and node.total.get("memory-mb") == draft.cluster.smallest_node["memory-mb"]
+    is_shrunk = not node.gpus and node.total.get("memory-mb") == order_for(draft, host).smallest["memory-mb"]
     return node.state is YarnState.DECOMMISSIONING or (node.state.is_admitted and is_shrunk)
 
 

@@ -67,7 +67,7 @@ def read_occupancy(node: NodeState) -> Occupancy:
         # A stopped NodeManager hands out no shuffle data.
         return Occupancy(False, node.is_busy, _occupants(Counter(map(application_of, node.worker.orphans)), {}, {}))
     if running.trouble and not (node.at_rm and node.at_rm.state.is_live):
-        # One that is excluded, and is on its way out.
+        # One that is excluded, and on its way out. Nothing is done to any other until it has registered.
         return Occupancy(True)
     reply = ask(node.worker.daemon, f"{node_variables(node, node.config, {}, 0)['old_url']}/ws/v1/node/apps")
     users = {

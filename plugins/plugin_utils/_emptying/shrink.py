@@ -12,20 +12,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ...module_utils._cluster.http import text
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._shell import command
 from .._ansible.options import Options
-from .._hadoop import java, keys
+from .._hadoop import keys
 from .._hadoop.files import ConfigError
-from .._ledger.changes import Emptying, NodeChange
+from .._ledger.changes import Emptying, NodeChange, NodeReport
 from .._ledger.node_report import check_change_is_for, node_report
 from .._observe.channel import Channel
 from .._observe.node_state import NodeState, observe_node
-from .._observe.resourcemanager import ask
 from .._output.acts import Act
 from .._output.results import Result, failed
-from .._records.documents import pack
+from .._records.documents import pack, unpack
 from .._records.shrunk import Shrunk
 from .._settings.host_files import Places
 from .._transaction.daemon_commands import commands
@@ -50,10 +48,14 @@ def empty_node(
     tell: Callable[[str], None] = lambda text: None,
 ) -> Result:
     """Take the node's emptying as far as it goes. While something needs the node, go on until that time."""
-    acts: list[Act] = []
+    assert change.emptying is not None
+    order, acts = change.emptying, list[Act]()
     told, patience = None, time.monotonic() + _PATIENCE_SECONDS
     while True:
-        result = retry_when_overtaken(host, options, partial(_step, host, options, change, dry_run=dry_run))
+        try:
+            result = retry_when_overtaken(host, options, partial(_step, host, options, change, dry_run=dry_run))
+        except ConfigError as error:
+            result = failed(error.with_fix) | {"changed": False}
         acts += [act for act in result.get("acts", ()) if act not in acts and result["changed"]]
         result |= {"changed": bool(acts), "acts": acts}
         if result.pop("is_passing", False) and time.monotonic() < patience and not dry_run:
@@ -66,7 +68,8 @@ def empty_node(
         if result["waits_for"] != told:
             tell(f"waiting for {(told := result['waits_for'])}")
         # The claim was checked at the first step, and the drain holds the budget by itself.
-        change, patience = replace(change, not_after=None), time.monotonic() + _PATIENCE_SECONDS
+        order = replace(order, was_shrunk=unpack(NodeReport, result["report"]).is_shrunk)
+        change, patience = replace(change, not_after=None, emptying=order), time.monotonic() + _PATIENCE_SECONDS
         time.sleep(_PAUSE_SECONDS)
 
 
@@ -74,14 +77,16 @@ def _step(host: Channel, options: Options, change: NodeChange, *, dry_run: bool)
     assert change.emptying is not None
     node = observe_node(host, options, change.remembered)
     check_change_is_for(node, change)
-    if reason := _why_not_yet(node):
+    if change.emptying.was_shrunk and node.shrunk is None:
+        raise ConfigError("someone has restored it meanwhile, so it takes work again", "Drain it anew if you mean to.")
+    if reason := _why_not_yet(node, change.emptying):
         return failed(f"It cannot be emptied now, since {reason}. Run again.") | {"changed": False, "is_passing": True}
     occupancy = read_occupancy(node)
     plan, acts = _plan(node, options, change.emptying, occupancy)
     result = apply(host, plan, options, dry_run=dry_run) | {"acts": acts, "pending": None}
     if result.get("failed"):
         # A failover may have come between.
-        return result | {"is_passing": _why_not_yet(observe_node(host, options)) is not None}
+        return result | {"is_passing": _why_not_yet(observe_node(host, options), change.emptying) is not None}
     if result["changed"] and not dry_run:
         node = observe_node(host, options, change.remembered)
         occupancy = read_occupancy(node)
@@ -93,12 +98,16 @@ def _step(host: Channel, options: Options, change: NodeChange, *, dry_run: bool)
     }
 
 
-def _why_not_yet(node: NodeState) -> str | None:
+def _why_not_yet(node: NodeState, order: Emptying) -> str | None:
     running, at_rm = node.worker.running, node.at_rm
     if isinstance(node.cluster, str):
         return node.cluster
-    # One that was shrunk and is not registered may be excluded, and started again by a boot.
-    if running is None or (at_rm and at_rm.state.is_excluded) or (node.shrunk and running.trouble and not at_rm):
+    # After a failover the ResourceManager does not list an excluded node, whose NodeManager a boot may have started.
+    if (
+        running is None
+        or (at_rm and at_rm.state.is_excluded)
+        or (order.is_excluded and not (at_rm and at_rm.state.is_live))
+    ):
         return None
     if running.trouble:
         return f"the running NodeManager {running.trouble}"
@@ -139,7 +148,7 @@ def _plan_resize(
             plan.daemon, {Places.of(plan.daemon, options["state_dir"]).shrunk: record}, Phase.STOPPED, {}
         )
 
-    smallest = _smallest(node, order)
+    smallest = order.smallest
     others = {name: smallest.get(name, 0) for name in total if name != _MEMORY}
     words = " ".join(f"{name}={amount}" for name, amount in others.items())
     is_closed = total[_MEMORY] <= CLOSED_MB
@@ -162,16 +171,3 @@ def _plan_resize(
             acts.append(("close", "it to the smallest containers too"))
     plan.acts, plan.hooks = bool(steps), Hooks(while_stopped=" && ".join(steps) or "true")
     return acts
-
-
-def _smallest(node: NodeState, order: Emptying) -> dict[str, int]:
-    """Give the least with which the node may register. A running ResourceManager may ask more than its files do."""
-    assert not isinstance(node.cluster, str)
-    urls = [manager.url for manager in node.cluster.resourcemanagers if manager.ha_state]
-
-    def in_force(setting: str) -> list[int]:
-        replies = (ask(node.worker.daemon, f"{url}/conf", name=setting) for url in urls)
-        return [java.parse_setting_integer(text(reply, "property", "value") or "") or 0 for reply in replies]
-
-    # rmadmin sets no amount of 0 for these.
-    return {name: max(1, order.smallest[name], *in_force(setting)) for name, (setting, _) in keys.SMALLEST_NODE.items()}

@@ -28,13 +28,14 @@ from .._ledger.claims import (
     unreleased,
 )
 from .._ledger.cluster_ledger import ClusterLedger
-from .._ledger.draft import LedgerDraft
+from .._ledger.draft import ApprovedChange, LedgerDraft
 from .._observe.channel import Channel
 from .._output.artifact import published, slice_name
 from .._output.capacity import largest_request_lines
 from .._output.lines import ERROR, WARNING, grouped, paragraph
 from .._output.results import Failure, HostError, Refusal, Result, error_in, failed, failures_of, message_of
 from .._records.documents import pack, unpack
+from .._records.node import HEAL
 from .metrics_files import write_metrics
 from .observe import SWEEP_SPEC, sweep_node
 from .planner import Guards, note_attempt, plan_heal
@@ -106,10 +107,6 @@ def release(play: Play, options: Options) -> Result:
         return {key: claimed[key] for key in ("failures", "failures_in_play")}
     claims, report = unpack(Claims, claimed["claims"]), unpack(dict, claimed["report"])
     results = applied_results(play, claims)
-    _enter_results(report, results)
-    already_shown = unpack(list[Failure], claimed["claim_failures"])
-    already_shown += [Failure(CHANGE_FAILED, name) for name, result in results.items() if failure_in(result)]
-
     to_show, largest_request = [] if report["swept"] else [Failure("No host could be swept.")], claims.largest_request
     if claims.approved:
         try:
@@ -118,6 +115,9 @@ def release(play: Play, options: Options) -> Result:
             largest_request = draft.cluster.largest_request
         except (HostError, Refusal) as error:
             to_show.append(Failure(unreleased(error)))
+    _enter_results(report, results)
+    already_shown = unpack(list[Failure], claimed["claim_failures"])
+    already_shown += [Failure(CHANGE_FAILED, name) for name, result in results.items() if failure_in(result)]
     to_show += [Failure(message)] if (message := stop_message(report)) else []
 
     part = slice_name([claimed["first_worker"]], is_sliced=options["sliced"])
@@ -162,22 +162,30 @@ def _enter_results(report: Report, results: Mapping[str, Result]) -> None:
             step["text"] += f" (waiting for {result['waits_for']})"
 
 
-def _free_claims(play: Play, claims: Claims, results: Mapping[str, Result]) -> LedgerDraft:
+def _free_claims(play: Play, claims: Claims, results: dict[str, Result]) -> LedgerDraft:
     """Free the claims, note each attempt for heal's back-off, and give the ledger as that leaves it."""
     reports = reports_after(play, results)
     with ClusterLedger(play).locked(claims.run) as draft:
         release_claims(draft, claims, reports)
         for name, approved in claims.approved.items():
+            if approved.change.emptying and _has_fallen_back(draft, name, approved, results[name]):
+                results[name] = {"changed": True}
             # A host that could not be reached was not restarted either.
             if not results[name].get("is_unreachable"):
                 failure = failure_in(results[name])
                 note_attempt(draft, approved.host, failure and excerpt(failure, 300))
-            if approved.change.emptying and exclusion_obstacle(draft, approved.host) is None:
-                is_new = approved.change.drain is not None
-                if is_new or "occupancy" in results[name]:
-                    settle_visit(draft, name, approved.host, results[name], falls_back=True)
     show(grouped(draft.notes, WARNING))
     return draft
+
+
+def _has_fallen_back(draft: LedgerDraft, name: str, approved: ApprovedChange, result: Result) -> bool:
+    """Enter what came of a node's emptying. Say whether it could not be shrunk, and gets YARN's own drain."""
+    is_own = (drain := draft.entries[approved.host].drain) is not None and drain.mark.owner == HEAL
+    if exclusion_obstacle(draft, approved.host) or (failure_in(result) and not is_own):
+        return False
+    was_excluded = draft.excludes(approved.host)
+    settle_visit(draft, name, approved.host, result, falls_back=True)
+    return failure_in(result) is not None and draft.excludes(approved.host) and not was_excluded
 
 
 def _write_reports(report: Report, metrics_files: Mapping[str, str], directory: Path) -> list[Failure]:

@@ -50,10 +50,14 @@ class NodeReport:
 class Emptying:
     """The order to take a node's emptying as far as it can go now."""
 
-    # The least memory and vcores with which the ResourceManagers' files let a NodeManager register.
+    # The memory and vcores to shrink it to: the least with which a NodeManager may register.
     smallest: dict[str, int]
     # By the controller's clock. From then on, the work that is left is ended.
     deadline: float | None = None
+    # A node that was shrunk, and is no longer, has been restored meanwhile.
+    was_shrunk: bool = False
+    # Only then may its NodeManager be stopped.
+    is_excluded: bool = False
 
     @property
     def is_overdue(self) -> bool:

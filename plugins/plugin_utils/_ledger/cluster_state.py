@@ -129,7 +129,7 @@ class ResourceManagerView:
     # Its ledger.json is gone, so the backup was read.
     is_ledger_from_backup: bool = False
     version: str | None = None
-    # By its files: the least memory and vcores with which a node may register, and why its restart would lose work.
+    # The least memory and vcores with which a node may register, and why its restart would lose work.
     smallest_node: dict[str, int] = field(default_factory=dict)
     recovery_gaps: tuple[str, ...] = ()
 

@@ -151,6 +151,10 @@ class LedgerDraft:
             self.put(host, entry)
         return host
 
+    def is_shrunk(self, host: str) -> bool:
+        """Say whether the node's last report has it as shrunk by us."""
+        return host in self._shrunk
+
     def is_kept_out(self, host: str) -> bool:
         """Say whether we have excluded or shrunk the node, whatever the ledger has."""
         return host in self.cluster.excluded_by_us or host in self._shrunk
@@ -262,7 +266,7 @@ class LedgerDraft:
             # A drain by shrinking holds the budget without a claim, until it is lifted.
             return replace(entry, drain=new) if new.shrinks else self._with_claim(entry, change, new)
         mark = mark_after(None if old.returning else old.mark, new.mark, None) or new.mark
-        if new.shrinks and (old.returning or not old.shrinks):
+        if new.shrinks and (old.returning or not old.shrinks or mark.owner != old.mark.owner):
             old = replace(old, shrinks=True, began=self.now)
         return replace(entry, drain=replace(old, mark=mark, deadline=deadline, returning=False))
 

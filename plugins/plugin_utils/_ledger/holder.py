@@ -11,17 +11,27 @@ from .._records.progress import Holder
 from .draft import Run
 
 
-def holder_for(run: Run, now: int) -> Holder:
+def holder_for(run: Run, expires: int) -> Holder:
     playbook = multiprocessing.parent_process()
-    return Holder(run.id, now + run.claim_seconds, _this_controller(), (playbook and playbook.pid) or os.getpid())
+    pid = (playbook and playbook.pid) or os.getpid()
+    return Holder(run.id, expires, _this_controller(), pid, _start_of(pid))
 
 
 def is_held_by_another(holder: Holder | None, run: Run, now: int) -> bool:
-    """Say whether another run may still act on the node. On its own controller, its death shows at once."""
-    if holder is None or holder.run == run.id or holder.expires < now:
+    """Say whether another run may still act on the node. On its own controller that shows, whatever the time."""
+    if holder is None or holder.run == run.id:
         return False
-    is_here = bool(holder.controller) and holder.controller == _this_controller()
-    return not is_here or Path(f"/proc/{holder.pid}").exists()
+    if holder.started and holder.controller == _this_controller():
+        return _start_of(holder.pid) == holder.started
+    return holder.expires >= now
+
+
+def _start_of(pid: int) -> str:
+    """Give what tells a process from a later one of the same id. It is empty for one that has ended."""
+    with suppress(OSError):
+        state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return "" if state == "Z" else fields[18]
+    return ""
 
 
 def _this_controller() -> str:

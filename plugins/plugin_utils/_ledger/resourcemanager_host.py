@@ -19,11 +19,12 @@ from .._hadoop import exclude_file, java, keys, web_addresses
 from .._hadoop.configuration import Configuration
 from .._hadoop.files import Absence, ConfigError
 from .._hadoop.resourcemanager_recovery import recovery_gaps
+from .._observe import web
 from .._observe.addresses import ADDRESS, addresses_of
 from .._observe.channel import Channel
 from .._observe.daemon import RESOURCEMANAGER, Daemon, find_daemon, loaded, manages_files
 from .._observe.named_files import check_setting
-from .._observe.resourcemanager import FAILOVER_SECONDS, ask, await_cluster, ha_state, identity, our_files
+from .._observe.resourcemanager import FAILOVER_SECONDS, ask, await_cluster, identity, our_files
 from .._observe.safe_mode_state import read_safe_mode
 from .._output.results import Result
 from .._transaction.host_plan import HostPlan, apply, check_reads_its_own_files
@@ -45,9 +46,10 @@ def read_resourcemanager(host: Channel, options: Options, patience: int = FAILOV
         nodes, version = tuple(cluster.nodes), cluster.version
     except ClusterUnavailable as error:
         trouble = str(error)
+    is_active, smallest_node = _ask_own(daemon, config, own_url)
     return ResourceManagerView(
         rank=own_id,
-        is_active=ha_state(daemon, own_url) == "ACTIVE",
+        is_active=is_active,
         now=daemon.now,
         ledger=read_ledger(daemon, options["state_dir"]),
         exclude=_exclude_file(daemon, config, options, nodes or ()),
@@ -58,13 +60,26 @@ def read_resourcemanager(host: Channel, options: Options, patience: int = FAILOV
         resized_nodes=tuple(loan.host for loan in mode.loans),
         is_ledger_from_backup=is_only_backup_left(daemon, options["state_dir"]),
         version=version,
-        smallest_node={
-            name: amount
-            for name, (setting, _) in keys.SMALLEST_NODE.items()
-            if (amount := java.parse_setting_integer(config.get(setting) or "")) is not None
-        },
+        smallest_node=smallest_node,
         recovery_gaps=tuple(recovery_gaps(config)),
     )
+
+
+def _ask_own(daemon: Daemon, config: Configuration, own_url: str) -> tuple[bool, dict[str, int]]:
+    """Say whether this ResourceManager is active, and the least size that a node needs, now or after a restart."""
+    settings = [setting for setting, _ in keys.SMALLEST_NODE.values()]
+    urls = [web.with_user(daemon, f"{own_url}/conf", name=setting) for setting in settings]
+    urls.append(web.with_user(daemon, f"{own_url}/ws/v1/cluster/info"))
+    replies = (
+        web.fetcher(daemon.user.run, daemon.access)("GET", urls) if daemon.process else [http.Reply(0)] * len(urls)
+    )
+    *in_force, info = (reply.json() for reply in replies)
+    smallest = {}
+    for (name, (setting, default)), reply in zip(keys.SMALLEST_NODE.items(), in_force, strict=True):
+        texts = config.get(setting) or str(default), http.text(reply, "property", "value") or ""
+        # rmadmin sets no amount of 0 for these.
+        smallest[name] = max(java.parse_setting_integer(each) or 1 for each in texts)
+    return http.text(info, "clusterInfo", "haState") == "ACTIVE", smallest
 
 
 def _exclude_file(

@@ -88,11 +88,12 @@ def _skip(node: MaintainedNode) -> bool:
             node.tell("skipped")
             node.finish(SKIPPED)
         return False
-    if node.is_held or node.progress.stage == Stage.RETURNING:
+    is_lost = node.name in node.plan.memory.set_aside or (node.snapshot() is None and node.error is not None)
+    if node.is_held or (node.progress.stage == Stage.RETURNING and not is_lost):
         return False
-    if not node.progress.attempts and node.snapshot() is not None:
+    if not (node.progress.attempts or is_lost):
         node.give_back(SKIPPED, "it is named in gpufleet_maintain_skip")
-    elif node.progress.attempts or node.error:
+    else:
         out = ", and stays out of service until it is restored" if node.entry.drain else ""
         node.plan.warnings.append((node.name, f"it is skipped{out}"))
         node.finish(SKIPPED)
@@ -141,8 +142,12 @@ class _Order:
         is_proven = self.is_proven(for_gpus=any(_gpus_of(node) for node in nodes))
         budget, out, largest = draft.budget(self.rollout.budget), draft.working_gpus_out(), max([1, *draft.sizes()])
         closed, failed = self._closed(), self.failed()
-        # A canary that cannot be reached gives up its place, though not its share of the budget.
-        moving = [entry.name for entry, _ in self._in_rollout() if entry.name not in plan.memory.set_aside]
+        # An untouched canary that cannot be reached gives up its place, though not its share of the budget.
+        moving = [
+            entry.name
+            for entry, progress in self._in_rollout()
+            if entry.name not in plan.memory.set_aside or (progress.attempts and not is_proven)
+        ]
         for node in sorted(nodes, key=lambda node: _rank(node, needs_canary=not is_proven)):
             plan.queue.append(node.name)
             cost = _cost(node, largest)

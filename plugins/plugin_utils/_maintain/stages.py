@@ -27,6 +27,8 @@ from .steps import EMPTY, REBOOT, RETURN, TASKS, Step, StepOutcome
 MOST_ATTEMPTS = 3
 # How many rollouts a node's entry remembers.
 MOST_ROLLOUTS = 10
+# For how long at least a run on another controller takes the tasks to be running.
+_TASKS_SECONDS = 4 * 3600
 
 
 class MaintainedNode:
@@ -154,7 +156,10 @@ class MaintainedNode:
         progress = self.progress
         if self.is_held and progress.holder:
             until = timestamp(progress.holder.expires)
-            self.wait(f"another run is at work on it, at most until {until}", Patience.AS_ASKED)
+            self.wait(
+                f"another run holds it, until {until} if that is dead; gpufleet_maintain_retry takes it over",
+                Patience.AS_ASKED,
+            )
         elif self.name in self.plan.memory.set_aside:
             self._set_aside()
         elif progress.stage == Stage.FAILED:
@@ -177,7 +182,7 @@ class MaintainedNode:
         node, drain = self.draft.cluster.nodes.get(self.host), self.entry.drain
         self.wait(self.plan.memory.set_aside[self.name], Patience.NONE)
         smallest = self.draft.cluster.smallest_node["memory-mb"]
-        is_whole = node is not None and node.state.is_admitted and node.total.get("memory-mb", 0) > smallest
+        is_whole = node is not None and node.state.is_admitted and node.total.get("memory-mb", 0) > smallest + 1
         if self.progress.attempts or not is_whole or (self.snapshot() is None and self.error is None):
             return
         # It was never shrunk, so it need not hold the budget or the canary's place.
@@ -189,7 +194,8 @@ class MaintainedNode:
         approved = replace(
             self.draft.approved[self.name].change, not_after=int(time.time()) + self.draft.run.claim_seconds // 2
         )
-        self.update(holder=holder_for(self.draft.run, self.draft.now))
+        seconds = max(self.draft.run.claim_seconds, _TASKS_SECONDS if kind == TASKS else 0)
+        self.update(holder=holder_for(self.draft.run, self.draft.now + seconds))
         self.plan.steps[self.name] = Step(kind, approved, **particulars)
 
     def _is_out(self, hold: Wait | None) -> bool:
@@ -215,7 +221,10 @@ class MaintainedNode:
             return False
         need = advance(draft, self.host, snapshot.occupancy, order)
         if need is Need.VISIT:
-            self._give(EMPTY, NodeChange(MAINTAIN, emptying=order))
+            self._give(
+                EMPTY,
+                NodeChange(MAINTAIN, emptying=replace(order, was_shrunk=False, is_excluded=draft.excludes(self.host))),
+            )
         elif need is Need.WAIT:
             self.wait(f"waiting for {snapshot.occupancy.waits_for or 'its last containers'}", Patience.AS_ASKED)
         return need is Need.NOTHING
@@ -390,7 +399,8 @@ class MaintainedNode:
                 return self.wait("waiting for it to register with the ResourceManager", Patience.ALWAYS)
             node = self.draft.cluster.nodes.get(self.host)
             report = f": {node.health_report}" if node and state is YarnState.UNHEALTHY else ""
-            return self.fail(f"after its return the ResourceManager has it as {state}{report}")
+            self.fail(f"after its return the ResourceManager has it as {state}{report}")
+            return self._after_failure(None)
         elif entry.drain:
             return self.wait(f"it has not returned, and is {state}; run restore", Patience.NONE)
         self.plan.memory.returned = [name for name in self.plan.memory.returned if name != self.name]

@@ -127,7 +127,8 @@ def failures(draft: LedgerDraft, rollout: Rollout, plan: Plan, *, waits_to_the_e
     elsewhere = [entry.maintenance for entry in draft.entries.values() if entry.maintenance and entry.name not in own]
     if any(each.failure for each in elsewhere if each.rollout == rollout.name):
         return [Failure("The rollout is stopped by a node that is no target of this run.")]
-    if not plan.waits or draft.maintain.paused or (plan.patience > Patience.NONE and not waits_to_the_end):
+    goes_on = plan.patience >= Patience.AS_ASKED or any(each.rollout == rollout.name for each in elsewhere)
+    if not plan.waits or draft.maintain.paused or (goes_on and not waits_to_the_end):
         return []
     stuck = [Failure(f"It is not done: {each.text}.", name) for name, each in plan.waits.items() if not each.patience]
     return stuck or [Failure("The rollout waits for a node that is no target of this run.")]

@@ -25,7 +25,7 @@ from .._records.node import NAME as RECORD
 from .._records.node import NO_MARKS, KnownGpu, Marks, Record, read_record
 from .._records.remembered import Remembered
 from .._records.shrunk import NAME as SHRUNK
-from .._records.shrunk import Shrunk
+from .._records.shrunk import TIMEOUT_NOTE, Shrunk
 from .channel import Channel
 from .daemon import intent_path, loaded
 from .nodemanager import Worker, observe_worker
@@ -53,6 +53,8 @@ class NodeState:
     waivers: Mapping[str, Waiver] = field(default_factory=dict)
     # Its size from before we shrank it, until it is back in service.
     shrunk: Shrunk | None = None
+    # Whether the ResourceManager may have an overcommit timeout for it, which nothing there shows.
+    may_have_timeout: bool = False
 
     def check_versions(self) -> None:
         check_versions(self.worker.daemon.version, None if isinstance(self.cluster, str) else self.cluster.version)
@@ -152,7 +154,9 @@ def node_state_of(
     health = identified(judge(worker.gpus, policy_from(options)), record.gpus if record else ())
     node = NodeState(worker, health, config, extended, cluster, None if intent is None else intent["overrides"], record)
     path = f"{options['state_dir']}/{SHRUNK}"
-    node = replace(node, shrunk=read_as(Shrunk, path, worker.daemon.user.read_file(path)))
+    shrunk = read_as(Shrunk, path, worker.daemon.user.read_file(path))
+    is_noted = isinstance(worker.daemon.user.read_file(f"{options['state_dir']}/{TIMEOUT_NOTE}"), bytes)
+    node = replace(node, shrunk=shrunk, may_have_timeout=is_noted or shrunk is not None)
     return _with_remembered(node, remembered) if remembered else node
 
 

@@ -29,7 +29,7 @@ from .java_tmpdir import noexec_tmpdir
 from .running_nodemanager import RunningNodeManager
 
 # Fetched on the way, since each further round trip costs as much as the whole sweep.
-_OURS = (record.NAME, shrunk.NAME, "restarting-nm.json", "holders", "offered-gpus")
+_OURS = (record.NAME, shrunk.NAME, shrunk.TIMEOUT_NOTE, "restarting-nm.json", "holders", "offered-gpus")
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def acts_of(
     acts += [*_taking_out(node, new), *_putting_back(node, new, change.forget)]
     if changes and node.is_record_rebuilt:
         acts.insert(0, ("rebuild", "its lost record from the ledger"))
-    if changes and not acts and change.rewrite_gpu_list:
+    if changes and not acts and change.rewrite_gpu_list and (restarts or not change.start):
         acts.append(("put", "the GPU list in line with the fences"))
     if restarts:
         acts.append(("restart" if node.worker.running else "start", "the NodeManager"))

@@ -184,7 +184,7 @@ def plan_change(planner: ChangePlanner, *, dry_run: bool) -> HostPlan:
         plan_start(planner, plan)
     plan_unhealthy_mark(planner, plan)
     if change.start:
-        plan.changes += planner.own_changes({planner.places.shrunk: None}, Phase.LATE)
+        plan.changes += planner.changes_of_a_return()
     if change.rewrite_gpu_list or planner.marks != node.marks or node.is_record_rebuilt:
         baseline = planner.gpus.baseline if planner.gpus else planner.record.gpus if planner.record else ()
         baseline = tuple(known for known in baseline if known.uuid not in change.forget)

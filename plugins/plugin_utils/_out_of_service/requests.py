@@ -15,7 +15,8 @@ from .._ledger.holder import is_held_by_another
 from .._output.lines import counted, host_list
 from .._output.results import Refusal
 from .._records.ledger import Entry
-from .._records.node import HEAL
+from .._records.node import HEAL, OPERATOR
+from .._records.progress import Progress, Stage
 from .restore import BY_FORCE
 
 
@@ -64,10 +65,13 @@ def approve_requests(
             kept_out |= {} if drain and drain.mark.owner == HEAL else {name: request.against_node}
             change = replace(change, lift_drain=False)
         progress = draft.entries.get(host, Entry()).maintenance
-        if change.lift_drain and progress and is_held_by_another(progress.holder, draft.run, draft.now):
-            raise Refusal.because_of({name: f"the rollout {progress.rollout} is at work on it; run again afterwards"})
+        if change.lift_drain and progress and _is_at_work(draft, progress, request):
+            raise Refusal.because_of(
+                {name: f"the rollout {progress.rollout} is at work on it; let maintain finish that first"}
+            )
         if change.drain and _shrinks(draft, name, host, request, method):
-            change = replace(change, emptying=order_for(draft, host, deadline))
+            is_taken_over = drain is not None and drain.mark.owner != OPERATOR
+            change = replace(change, emptying=order_for(draft, host, deadline, begins_anew=is_taken_over))
         if reason := draft.loan_obstacle(host, change):
             raise Refusal.because_of({name: reason})
         if THRESHOLD not in forced_past and (reason := draft.threshold_obstacle(host, change)):
@@ -91,6 +95,13 @@ def approve_requests(
             "first, raise the budget, or set gpufleet_force_past=budget"
         )
     return kept_out
+
+
+def _is_at_work(draft: LedgerDraft, progress: Progress, request: Request) -> bool:
+    """Say whether a rollout's step is under way on the node, or a reboot that it has ordered is yet to come."""
+    identity = request.report.identity if request.report else None
+    awaits_reboot = progress.stage == Stage.REBOOTING and identity is not None and identity.boot_id == progress.boot
+    return awaits_reboot or is_held_by_another(progress.holder, draft.run, draft.now)
 
 
 def _shrinks(draft: LedgerDraft, name: str, host: str, request: Request, method: str | None) -> bool:

@@ -20,7 +20,7 @@ from .._ansible.invocation import who
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._ansible.variables import is_forced_past
-from .._emptying.exclusion import Need, settle_visit
+from .._emptying.exclusion import Need, order_for, settle_visit
 from .._emptying.shrink import empty_node
 from .._ledger.budget import Share
 from .._ledger.changes import NodeChange, NodeReport
@@ -230,9 +230,12 @@ def _end_shrinking(play: Play, outcome: Outcome) -> None:
     for name, need in needs.items():
         host, result = shrunk[name].host, outcome.results[name]
         if need is Need.VISIT and draft.excludes(host):
-            stop = partial(empty_node, change=replace(shrunk[name].change, not_after=None), dry_run=False)
+            change = replace(shrunk[name].change, not_after=None, emptying=order_for(draft, host))
+            stop = partial(empty_node, change=change, dry_run=False)
             result |= play.result_on(name, _OBSERVE_TASK, stop) | {"changed": True}
-        if need and not failure_in(result) and (result["waits_for"] or not draft.excludes(host)):
+        if need is None and not failure_in(result):
+            result |= failed("Someone has restored it during the drain, so it takes work again.")
+        elif not failure_in(result) and (result["waits_for"] or not draft.excludes(host)):
             outcome.draining[name] = (draft.cluster.nodes[host].containers or 0) if host in draft.cluster.nodes else 0
 
 

@@ -24,6 +24,7 @@ class Holder:
     # Its controller's boot and process namespace, and its process there. By these a later run can tell that it is dead.
     controller: str = ""
     pid: int = 0
+    started: str = ""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from dataclasses import asdict, dataclass
 from .documents import FORMAT
 
 NAME = "shrunk.json"
+# An empty file. It says that the node was returned while the ResourceManager kept it, with its overcommit timeout.
+TIMEOUT_NOTE = "overcommit-timeout"
 
 
 @dataclass(frozen=True)

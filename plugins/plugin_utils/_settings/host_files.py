@@ -17,6 +17,7 @@ from .._observe.channel import functions
 from .._observe.daemon import Daemon
 from .._records.node import NAME as RECORD
 from .._records.shrunk import NAME as SHRUNK
+from .._records.shrunk import TIMEOUT_NOTE
 from .settings import SiteScript
 
 BOOT_UNIT = "gpufleet-boot.service"
@@ -82,6 +83,10 @@ class Places:
         return f"{self.state_dir}/{SHRUNK}"
 
     @property
+    def timeout_note(self) -> str:
+        return f"{self.state_dir}/{TIMEOUT_NOTE}"
+
+    @property
     def boot_stamp(self) -> str:
         return f"{self.state_dir}/listed-in-boot"
 
@@ -104,7 +109,7 @@ class Places:
             *(posixpath.dirname(path) for path in (self.boot_script, *self.unit_files[:1])),
         ]
         return (
-            command("rm", "-f", self.boot_stamp, self.holders)
+            command("rm", "-f", self.boot_stamp, self.holders, self.timeout_note)
             # GPUs that stay off the list stay denied, and a later run must know which rules are ours.
             + f"grep -qs '[0-9]' {shlex.quote(self.denied_minors)} || {command('rm', '-f', self.denied_minors)}"
             + command("as_user", "rm", "-f", f"{self.health_cache}/site-answer")

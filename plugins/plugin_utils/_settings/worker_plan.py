@@ -121,6 +121,13 @@ class WorkerPlanner:
     def own_changes(self, contents: Mapping[str, bytes | None], phase: Phase) -> list[FileChange]:
         return own_changes(self.daemon, contents, phase, self.places.installed())
 
+    def changes_of_a_return(self) -> list[FileChange]:
+        """Plan the end of our notes of a drain. A node that the ResourceManager has kept may have kept a timeout."""
+        is_kept = self.node.at_rm is not None and self.node.at_rm.state.is_live
+        return self.own_changes(
+            {self.places.timeout_note: b"" if is_kept else None, self.places.shrunk: None}, Phase.LATE
+        )
+
     def hooks(
         self, plan: HostPlan, after: Configuration, gpus: GpuChoice | None, cgroup: tuple[str, str] | None
     ) -> Hooks:

@@ -110,6 +110,7 @@ def node_variables(node: NodeState, after: Configuration, overrides: Mapping[str
         "new_url": _url(node, after),
         "resource_names": " ".join(name for name in names if name in (*node.total, *names[:2], keys.GPU, *overrides)),
         "overrides": _words(overrides),
+        "has_timeout": node.may_have_timeout,
         "expected_gpus": overrides.get(keys.GPU, gpus),
     }
 

@@ -53,9 +53,9 @@ stays_well() {
 }
 
 # keep_overcommitted GPUS: for a stopped daemon that will register with so many. Its registration would leave an old
-# overcommit timeout in force, which would kill containers. Most nodes have none, so a failure is passed over.
+# overcommit timeout in force, which would kill containers. The node may well have none, so a failure is passed over.
 keep_overcommitted() {
-    read_node "$node_id" && [ "$(node_amount usedResource yarn.io/gpu)" -gt "$1" ] || return 0
+    "$has_timeout" && read_node "$node_id" && [ "$(node_amount usedResource yarn.io/gpu)" -gt "$1" ] || return 0
     resize_node "$node_id" "$resource_names" "yarn.io/gpu=$1" >/dev/null || :
 }
 

@@ -15,6 +15,17 @@ from .processes import is_alive, wait_for
 _SOURCES = sorted(Path(__file__).with_name("java").glob("*.java"))
 
 
+def with_shuffle_service(version):
+    """The properties that give a NodeManager one."""
+    service = "yarn.nodemanager.aux-services"
+    path = f"{classes(_SOURCES, version)}/"
+    return {
+        service: "idle_shuffle",
+        f"{service}.idle_shuffle.class": "IdleShuffle",
+        f"{service}.idle_shuffle.classpath": path,
+    }
+
+
 class SubmissionRejected(Exception):
     """The message is the ResourceManager's."""
 

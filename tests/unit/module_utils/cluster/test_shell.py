@@ -38,3 +38,10 @@ def test_a_resize_names_every_resource_with_its_unit_and_no_timeout(nodes):
 
     assert run(nodes, resize + "3") == ["rmadmin", "-updateNodeResource", "n:1", f"memory-mb=8192Mi,vcores=8,{GPU}=3"]
     assert run(nodes, resize + "4") == []
+
+
+def test_a_node_that_may_have_a_timeout_gets_the_longest_where_it_could_be_overcommitted(nodes):
+    resize = f"has_timeout=true\nresize_node n:1 '{GPU}' {GPU}="
+
+    assert run(nodes, resize + "0")[3:] == [f"{GPU}=0", str(2**31 - 1)]
+    assert run(nodes, resize + "5")[3:] == [f"{GPU}=5"]

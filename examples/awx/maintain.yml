@@ -1,0 +1,3 @@
+---
+- name: Maintain
+  ansible.builtin.import_playbook: gpufleet.yarn.maintain

@@ -1,0 +1,3 @@
+---
+- name: Pause maintenance
+  ansible.builtin.import_playbook: gpufleet.yarn.pause_maintain

@@ -1,0 +1,35 @@
+"""What a ResourceManager needs for a restart that keeps work."""
+
+import pytest
+
+from plugins.plugin_utils._hadoop import keys
+from plugins.plugin_utils._hadoop.resourcemanager_recovery import LEVELDB_STORE, ZOOKEEPER_STORE
+from tests.lab import local
+from tests.lab.setups import Master
+
+ON = {keys.RM_RECOVERY: "true"}
+
+
+@pytest.mark.parametrize(
+    ("properties", "named"),
+    [
+        ({"fs.defaultFS": "hdfs://nn"}, keys.RM_RECOVERY),
+        (ON | {"fs.defaultFS": "hdfs://nn"}, None),
+        (ON | {"fs.defaultFS": "hdfs://nn", keys.RM_WORK_PRESERVING: "false"}, keys.RM_WORK_PRESERVING),
+        (ON, keys.RM_STORE_URI),
+        (ON | {keys.RM_STORE_URI: "file:///srv/store"}, None),
+        (ON | {keys.RM_STORE: LEVELDB_STORE}, keys.RM_STORE_PATH),
+        (ON | {keys.RM_STORE: LEVELDB_STORE, keys.RM_STORE_PATH: "/srv/store"}, None),
+        (ON | {keys.RM_STORE: ZOOKEEPER_STORE}, keys.ZOOKEEPER),
+        (ON | {keys.RM_STORE: ZOOKEEPER_STORE, keys.ZOOKEEPER: "zk:2181"}, None),
+        (ON | {keys.RM_STORE: LEVELDB_STORE.replace("Leveldb", "Memory")}, keys.RM_STORE),
+    ],
+)
+def test_the_audit_names_the_property_that_is_missing(directory, properties, named):
+    master = Master(directory)
+    master.set(properties)
+
+    entry = local.audit_resourcemanager(master)["resourcemanager"]
+
+    messages = [item["message"] for item in entry["findings"] if item["rule"] == "rm-restart-loses-work"]
+    assert [message.split()[0] for message in messages] == ([named] if named else [])
