@@ -101,17 +101,16 @@ def _check_tasks(path: Path) -> None:
     """Refuse a file that Ansible could not include, before any node is emptied for it."""
     if not path.is_file():
         raise OptionError(f"gpufleet_maintain_tasks: there is no file {path} on the controller")
-    try:
-        tasks = DataLoader().load(path.read_text(errors="replace"), str(path), show_content=False)
-    except AnsibleError as error:
-        # Ansible's own include opens a vault.
-        if not path.read_bytes().startswith(b"$ANSIBLE_VAULT"):
-            raise OptionError(f"gpufleet_maintain_tasks: {path} is no YAML: {excerpt(str(error), 300)}") from None
+    # Ansible's own include has the secrets to open a vault.
+    if path.read_bytes().startswith(b"$ANSIBLE_VAULT"):
         return
-    is_list = (
+    try:
+        tasks = DataLoader().load_from_file(str(path))
+    except AnsibleError as error:
+        raise OptionError(f"gpufleet_maintain_tasks: {path} is no YAML: {excerpt(str(error), 300)}") from None
+    if not (
         isinstance(tasks, list) and tasks and all(isinstance(task, dict) and "hosts" not in task for task in tasks)
-    )
-    if not (is_list or str(tasks).startswith("$ANSIBLE_VAULT")):
+    ):
         raise OptionError(f"gpufleet_maintain_tasks: {path} must hold a list of tasks, and no play")
 
 
