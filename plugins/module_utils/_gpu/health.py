@@ -9,8 +9,9 @@ from typing import Any, Mapping
 from .._options import OptionError
 from .gpu_signals import GPU_SIGNALS
 from .host_signals import HOST_SIGNALS
-from .kernel_log import KernelLog, Xid
+from .kernel_log import KernelLog
 from .model import DEGRADED, FAILED, NODE, OK, UNKNOWN, Gpu, HostHealth, JudgedGpu, check_count, worst
+from .resets import xid_history
 from .signal_table import Context, Policy
 from .snapshot import GpuSnapshot
 from .xids import xid_signals
@@ -21,16 +22,14 @@ _VERDICTS = (OK, DEGRADED, UNKNOWN, FAILED, NODE)
 def judge(snapshot: GpuSnapshot, policy: Policy, live_containers: frozenset[str] | None = None) -> HostHealth:
     log = snapshot.kernel_log or KernelLog()
     gpus = [gpu if gpu.uuid else replace(gpu, uuid=log.uuids.get(gpu.pci_bus_id)) for gpu in snapshot.gpus]
-    xids: dict[str | None, list[Xid]] = {}
-    for xid in log.xids:
-        xids.setdefault(xid.pci_bus_id, []).append(xid)
-    snapshot = replace(snapshot, gpus=(*gpus, *_known_only_to_log(snapshot, log, xids, policy)))
+    snapshot = replace(snapshot, gpus=(*gpus, *_known_only_to_log(snapshot, log, policy)))
     check_count(len(snapshot.gpus))
     context = Context(snapshot, policy, live_containers)
     judged = []
     for gpu in snapshot.gpus:
-        logged = xid_signals(xids.get(gpu.pci_bus_id, []), policy.xid_verdicts)
-        judged.append(JudgedGpu(gpu, (*GPU_SIGNALS.judge(gpu, context), *logged)))
+        history = xid_history(log, gpu.pci_bus_id, gpu.text("gpu_recovery_action"))
+        logged = xid_signals(history, policy.xid_verdicts)
+        judged.append(JudgedGpu(gpu, (*GPU_SIGNALS.judge(gpu, context), *logged), history.last_reset))
     return HostHealth(
         gpus=tuple(judged),
         signals=tuple(HOST_SIGNALS.judge(snapshot, context)),
@@ -40,14 +39,12 @@ def judge(snapshot: GpuSnapshot, policy: Policy, live_containers: frozenset[str]
     )
 
 
-def _known_only_to_log(
-    snapshot: GpuSnapshot, log: KernelLog, xids: Mapping[str | None, list[Xid]], policy: Policy
-) -> list[Gpu]:
+def _known_only_to_log(snapshot: GpuSnapshot, log: KernelLog, policy: Policy) -> list[Gpu]:
     """Find the GPUs that failed in this boot and have since left the bus altogether."""
     present = {gpu.pci_bus_id for gpu in snapshot.gpus} | snapshot.set_aside
     failed = log.off_bus | log.off_bus_at_probe
-    for address in xids.keys() - present:
-        signals = xid_signals(xids[address], policy.xid_verdicts)
+    for address in {xid.pci_bus_id for xid in log.xids} - present:
+        signals = xid_signals(xid_history(log, address, None), policy.xid_verdicts)
         if worst(signal.verdict for signal in signals) == FAILED:
             failed.add(address)
     return [

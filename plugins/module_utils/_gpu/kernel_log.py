@@ -23,9 +23,12 @@ _UUID = re.compile(rf"NVRM: GPU at PCI:{_ADDRESS}: (GPU-[0-9a-fA-F-]+)")
 _OFF_BUS = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?has fallen off the bus")
 _INIT_FAILED = re.compile(rf"NVRM: GPU {_ADDRESS}: RmInitAdapter failed")
 _PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
+_LOADING = "NVRM: loading NVIDIA"
+_RECOVERY_CHANGE = re.compile(r"(?:from 0x[0-9a-f]+ \(([^()]*)\) )?to 0x[0-9a-f]+ \(([^()]*)\)$")
 _OFF_BUS_AT_PROBE = "NVRM: fallen off the bus and is not responding"
 # Lines of one boot can be slightly out of order.
 _REBOOT_GAP_SECONDS = 60
+RECOVERY_ACTION = 154
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,14 @@ class Xid:
     pid: str | None = None
     program: str | None = None
     seconds: float | None = None
+    # How often the driver had been loaded anew before it.
+    reloads: int = 0
+
+    @property
+    def recovery_actions(self) -> tuple[str | None, str | None]:
+        """Give the old and the new recovery action of an Xid 154."""
+        match = _RECOVERY_CHANGE.search(self.text) if self.code == RECOVERY_ACTION else None
+        return (match.group(1), match.group(2)) if match else (None, None)
 
 
 @dataclass
@@ -49,6 +60,9 @@ class KernelLog:
     off_bus: set[str | None] = field(default_factory=set)
     off_bus_at_probe: set[str | None] = field(default_factory=set)
     init_failed: set[str | None] = field(default_factory=set)
+    has_loaded_driver: bool = False
+    # When the driver was loaded again, in seconds since the boot.
+    reloads: list[float | None] = field(default_factory=list)
 
 
 def parse_kernel_log(text: str) -> KernelLog:
@@ -81,7 +95,10 @@ def _record(log: KernelLog, message: str, seconds: float | None) -> None:
     if match := _XID.match(message):
         address, code, pid, program, text = match.groups()
         program = None if program == "<unknown>" else program
-        log.xids.append(Xid(bus_id(address), int(code), text, pid, program, seconds))
+        log.xids.append(Xid(bus_id(address), int(code), text, pid, program, seconds, len(log.reloads)))
+    elif message.startswith(_LOADING):
+        log.reloads += [seconds] if log.has_loaded_driver or log.xids else []
+        log.has_loaded_driver = True
     elif match := _SXID.match(message):
         log.sxids.append(Xid(bus_id(match.group(1)), int(match.group(2)), match.group(3), seconds=seconds))
     elif match := _UUID.match(message):

@@ -138,6 +138,8 @@ class Signal:
 class JudgedGpu:
     gpu: Gpu
     signals: tuple[Signal, ...]
+    # Tells one reset in this boot from the next; None if none is known.
+    last_reset: str | None = None
 
     @property
     def verdict(self) -> str:

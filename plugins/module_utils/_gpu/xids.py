@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Iterator, Mapping
 
 from .._shell import excerpt
-from .kernel_log import Xid
+from .kernel_log import RECOVERY_ACTION, Xid
 from .model import DEGRADED, FAILED, NODE, OK, Signal
+from .resets import DRAIN_P2P, NODE_REBOOT, RESET_ACTIONS, XidHistory
 from .signal_table import REBOOT, REPLACE, RESET, WATCH
 
 _APPLICATION = "Nothing on the host: the job that caused it needs a fix."
 _NOTHING = "Nothing."
-_RECOVERY_ACTION = 154
-_NEW_ACTION = re.compile(r"to 0x[0-9a-f]+ \(([^()]*)\)$")
+_END_PEER_TRAFFIC = "End the jobs that use this GPU together with others. Reset it if the call stays."
 _BURST_SECONDS = 180
 
 
@@ -52,11 +52,11 @@ XID_RULES = (
     XidRule((136, 155), "NVLink training or its software failed", FAILED, RESET),
     XidRule(tuple(range(144, 151)), "an NVLink 5 error", DEGRADED, RESET, "failed if marked Fatal"),
     XidRule(
-        (_RECOVERY_ACTION,),
+        (RECOVERY_ACTION,),
         "the driver's recovery action changed",
         FAILED,
         RESET,
-        "node for Node Reboot Required; None clears the GPU's earlier Xids, except 64",
+        "node for Node Reboot Required; None ends the call",
     ),
     XidRule((156,), "a resource was retired", FAILED, RESET),
     XidRule((157, 160, 161), "a resource retirement event", DEGRADED, WATCH),
@@ -66,24 +66,17 @@ OTHER_XID = XidRule((), "a code that this collection does not know", DEGRADED, "
 _BY_CODE = {code: rule for rule in XID_RULES for code in rule.codes}
 
 
-def xid_signals(xids: list[Xid], verdicts: Mapping[int, str]) -> Iterator[Signal]:
-    """Give one signal for each code among one GPU's Xids."""
+def xid_signals(history: XidHistory, verdicts: Mapping[int, str]) -> Iterator[Signal]:
+    """Give one signal for each code among one GPU's Xids that still count."""
     by_code: dict[int, list[Xid]] = {}
-    for xid in xids:
-        if xid.code == _RECOVERY_ACTION and _new_action(xid) == "None":
-            by_code = {code: events for code, events in by_code.items() if code == 64}
-        else:
-            by_code.setdefault(xid.code, []).append(xid)
+    for xid in history.standing:
+        by_code.setdefault(xid.code, []).append(xid)
     for code, events in by_code.items():
         rule = _in_context(_BY_CODE.get(code, OTHER_XID), events)
-        lines = f" ({len(events)} lines)" if len(events) > 1 else ""
+        # A reset does not change this count, so a waiver still knows the message.
+        count = sum(xid.code == code for xid in history.logged)
+        lines = f" ({count} lines)" if count > 1 else ""
         yield Signal(f"xid-{code}", verdicts.get(code, rule.verdict), f"Xid {code}: {rule.meaning}{lines}", rule.fix)
-
-
-def last_all_clear(xids: list[Xid]) -> str | None:
-    """Say when the driver last withdrew its call for a recovery, as it does after a reset."""
-    events = [xid for xid in xids if xid.code == _RECOVERY_ACTION and _new_action(xid) == "None"]
-    return f"{events[-1].seconds}" if events else None
 
 
 def _in_context(rule: XidRule, events: list[Xid]) -> XidRule:
@@ -95,19 +88,16 @@ def _in_context(rule: XidRule, events: list[Xid]) -> XidRule:
     # The last mark counts, since the job's name comes before it.
     if 144 <= code <= 150 and any(re.findall(r"\b(Fatal|Nonfatal)\b", e.text)[-1:] == ["Fatal"] for e in events):
         return replace(rule, verdict=FAILED, meaning=f"{rule.meaning}, marked Fatal")
-    if code == _RECOVERY_ACTION:
-        action = _new_action(events[-1])
+    if code == RECOVERY_ACTION:
+        action = events[-1].recovery_actions[1] or "an unknown one"
         rule = replace(rule, meaning=f"{rule.meaning} to {excerpt(action)}")
-        if action == "Node Reboot Required":
+        if action == NODE_REBOOT:
             return replace(rule, verdict=NODE, fix=REBOOT)
-        if action not in ("GPU Reset Required", "Drain and Reset", "Drain P2P"):
+        if action == DRAIN_P2P:
+            return replace(rule, fix=_END_PEER_TRAFFIC)
+        if action not in RESET_ACTIONS:
             return replace(rule, verdict=DEGRADED, fix=OTHER_XID.fix)
     return rule
-
-
-def _new_action(xid: Xid) -> str:
-    match = _NEW_ACTION.search(xid.text)
-    return match.group(1) if match else "an unknown one"
 
 
 def _recurs(events: list[Xid]) -> bool:

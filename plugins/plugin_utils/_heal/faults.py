@@ -7,7 +7,7 @@ from dataclasses import replace
 from .._records.ledger import Entry
 from .._records.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
 from .._records.node import HEAL, Mark, heals_claim
-from .sweep import RESET_FLAGS, STUCK, Policy, Sweep, SweptGpu, Symptom
+from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
 
 MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)
 
@@ -49,7 +49,8 @@ def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
             fault = Fault(0, sweep.boot, {"earlier": mark.reason}, Cure.REBOOT, subject.serial)
         waived = old.waivers[name].evidence if name in old.waivers and old.waivers[name].boot == sweep.boot else {}
         if fault and _has_had_its_cure(fault, subject, sweep.boot):
-            if fault.boot == sweep.boot:
+            # These Xids were seen while the flag stood, so they came before the reset.
+            if fault.boot == sweep.boot and _has_lost_its_flag(fault, subject):
                 waived = waived | {signal: text for signal, text in fault.evidence.items() if signal.startswith("xid-")}
             fault = replace(fault, cure=Cure.NOTHING, is_flagged=False)
         shown = {symptom.name: symptom.message for symptom in subject.symptoms}
@@ -86,9 +87,12 @@ def _has_had_its_cure(fault: Fault, subject: SweptGpu, boot: str) -> bool:
         return False
     if fault.boot != boot:
         return True
-    flag_is_gone = fault.is_flagged and not any(symptom.name in RESET_FLAGS for symptom in subject.symptoms)
-    was_reset = flag_is_gone or subject.reset_at not in (None, fault.reset_at)
+    was_reset = _has_lost_its_flag(fault, subject) or subject.reset_at not in (None, fault.reset_at)
     return fault.cure == Cure.RESET and subject.is_readable and was_reset
+
+
+def _has_lost_its_flag(fault: Fault, subject: SweptGpu) -> bool:
+    return fault.is_flagged and not any(symptom.is_reset_flag for symptom in subject.symptoms)
 
 
 def _count(
@@ -129,7 +133,7 @@ def _latched(fault: Fault | None, symptoms: list[Symptom], subject: SweptGpu, bo
         evidence=fault.evidence | {symptom.name: symptom.message for symptom in symptoms},
         cure=max(fault.cure, *(symptom.cure for symptom in symptoms)),
         serial=subject.serial or fault.serial,
-        is_flagged=fault.is_flagged or any(symptom.name in RESET_FLAGS for symptom in symptoms),
+        is_flagged=fault.is_flagged or any(symptom.is_reset_flag for symptom in symptoms),
         reset_at=subject.reset_at or fault.reset_at,
         is_mild=fault.is_mild and all(symptom.comes_and_goes for symptom in symptoms),
         clean=None,

@@ -10,9 +10,8 @@ from typing import Any
 from ...module_utils._cluster.view import ClusterUnavailable
 from ...module_utils._gpu.facts import label
 from ...module_utils._gpu.health import policy_from
-from ...module_utils._gpu.kernel_log import KernelLog
 from ...module_utils._gpu.model import DEGRADED, FAILED, OK, UNKNOWN, JudgedGpu
-from ...module_utils._gpu.xids import last_all_clear
+from ...module_utils._gpu.resets import DRAIN_P2P
 from ...module_utils._options import DRAIN_METHOD, END_HOLDER, MANAGE_CONFIG, NM_RESTART, Spec
 from ...module_utils._shell import excerpt
 from .._ansible.options import Options
@@ -29,6 +28,7 @@ from .._observe.holders import parse_holdings
 from .._observe.node_state import NodeState, node_state_of
 from .._observe.nodemanager import Worker, observe_worker
 from .._observe.resourcemanager import await_cluster
+from .._records.memory import Cure
 from .._records.remembered import Remembered
 from .._settings.host_files import Places
 from .._settings.settings import HEALTH_SCRIPT_NAME
@@ -124,7 +124,7 @@ class _Sweeper:
         )
 
     def _gpus(self) -> Iterator[SweptGpu]:
-        record, log = self.node.record, self.snapshot.kernel_log or KernelLog()
+        record = self.node.record
         present = {each.gpu.uuid: each for each in self.health.gpus}
         known = {gpu.uuid: gpu for gpu in (record.gpus if record else ())}
         for uuid in self.report.gpus:
@@ -137,7 +137,7 @@ class _Sweeper:
                     tuple(self._symptoms(judged)),
                     is_readable=bool(gpu.values) and judged.verdict != UNKNOWN,
                     is_offered=self._is_offered(judged),
-                    reset_at=last_all_clear([xid for xid in log.xids if xid.pci_bus_id == gpu.pci_bus_id]),
+                    reset_at=judged.last_reset,
                 )
             else:
                 symptoms = (replace(MISSING, comes_and_goes=self.just_booted),) if self.health.complete else ()
@@ -149,9 +149,13 @@ class _Sweeper:
         return not self.node.marks.bars(judged.gpu.uuid) if offered is None else offered
 
     def _symptoms(self, judged: JudgedGpu) -> Iterator[Symptom]:
+        drains_peers = judged.gpu.text("gpu_recovery_action") == DRAIN_P2P
         for signal in judged.signals:
             if counts_against_gpu(signal, self.changed_verdicts):
-                yield symptom_of(signal, just_booted=self.just_booted)
+                symptom = symptom_of(signal, just_booted=self.just_booted)
+                # The driver ends that call by itself, so it neither needs a reset nor proves one.
+                ends_by_itself = drains_peers and signal.name == "reset-required"
+                yield replace(symptom, cure=Cure.NOTHING) if ends_by_itself else symptom
 
     def _host_symptoms(self) -> Iterator[Symptom]:
         signals = {signal.name: signal for signal in self.health.host_faults}

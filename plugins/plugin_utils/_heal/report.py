@@ -66,7 +66,8 @@ def _node(entry: Entry) -> Report:
                 "since": timestamp(fault.since) if fault.since else None,
                 "evidence": fault.evidence,
                 "needs": NEEDS.get(fault.cure),
-                "needs_operator": fault.cure >= Cure.OPERATOR,
+                "needs_operator": fault.cure != Cure.NOTHING,
+                "needs_restore": fault.cure >= Cure.OPERATOR,
             }
             for subject, fault in entry.memory.faults.items()
         ],
@@ -93,7 +94,7 @@ def next_steps(report: Report, command: Callable[..., str], *, is_check_mode: bo
             if is_check_mode
             else next_step("Nothing was changed. To let heal act", command("heal", heal_enabled="true"))
         )
-    waiting = [name for name, node in report["nodes"].items() if any(each["needs_operator"] for each in node["faults"])]
+    waiting = [name for name, node in report["nodes"].items() if any(each["needs_restore"] for each in node["faults"])]
     for name in waiting[:_MOST_COMMANDS]:
         yield next_step(f"To return {name} once its card is repaired or replaced", command("restore", target=name))
 
@@ -149,7 +150,7 @@ def metrics(report: Report, now: int, part: str, *, succeeded: bool) -> dict[str
         + _series("faults", "Latched faults.", [({"node": name}, len(each)) for name, each in faults.items()])
         + _series(
             "faults_needing_operator",
-            "Those that heal will not return.",
+            "Those that wait for a person: for a reset, a reboot, a replacement or a restore.",
             [({"node": name}, sum(fault["needs_operator"] for fault in each)) for name, each in faults.items()],
         ),
         f"gpufleet-run-{part}.prom": _gauge(

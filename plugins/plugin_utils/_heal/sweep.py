@@ -13,7 +13,7 @@ from .._records.memory import Cure
 
 STUCK = "nvidia-smi-stuck"
 # The driver sets these, and only a reset or a reboot clears them.
-RESET_FLAGS = frozenset({"reset-required", "row-remap-pending"})
+_RESET_FLAGS = frozenset({"reset-required", "row-remap-pending"})
 _COME_AND_GO = frozenset(
     """compute-prohibited core-value-error fabric-not-ready fabric-starting fabric-unhealthy fabric-manager-down
     gpu-unreadable hardware-slowdown nvidia-smi-timeout nvidia-smi-unreadable nvlink-inactive pcie-narrow
@@ -35,6 +35,10 @@ class Symptom:
     # A streak of it goes on only while one of these is the same.
     pids: tuple[str, ...] = ()
 
+    @property
+    def is_reset_flag(self) -> bool:
+        return self.name in _RESET_FLAGS and self.cure == Cure.RESET
+
 
 @dataclass(frozen=True)
 class SweptGpu:
@@ -45,7 +49,7 @@ class SweptGpu:
     # Whether the lack of a symptom means anything.
     is_readable: bool = True
     is_offered: bool = True
-    # When the driver last logged that it needs no more recovery, in this boot.
+    # Tells one reset in this boot from the next.
     reset_at: str | None = None
 
 

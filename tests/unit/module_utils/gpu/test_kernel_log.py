@@ -32,7 +32,6 @@ def test_xid_judges_its_own_gpu(host, code, verdict):
         ([(31, f"pid={pid}, name=a, MMU") for pid in range(9)], "ok", False),
         ([(149, "NETIR_LINK_EVT Fatal XC0 i0 Link 08")], "failed", False),
         ([(149, "pid=1, name=x, Fatal, SAW Nonfatal XC0")], "degraded", False),
-        ([(154, "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)")], "failed", False),
         ([(154, "GPU recovery action changed from 0x0 (None) to 0x2 (Node Reboot Required)")], "failed", True),
         ([(48, "DBE"), (154, TO_NONE)], "ok", False),
         ([(154, TO_NONE), (48, "DBE")], "failed", False),
