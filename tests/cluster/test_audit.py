@@ -19,7 +19,7 @@ GPU = "yarn.io/gpu"
 
 
 def started(*nodes, **keywords):
-    with Cluster(nodes, systemd=IS_ROOT, **keywords) as cluster:
+    with Cluster(nodes, systemd=IS_ROOT, rm_recovery=True, **keywords) as cluster:
         cluster.controller = Controller(cluster.directory)
         yield cluster
 

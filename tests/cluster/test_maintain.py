@@ -74,7 +74,7 @@ def test_a_busy_fleet_is_upgraded_across_a_failover_a_plain_refresh_and_a_killed
             plan = play(cluster, "maintain", "--check", **rollout)
             assert state(*cluster.hosts.values()) == before
             assert re.search(
-                r"1\. gpu-0\d \(the canary\): would go now\. It would wait for .*? of application_", plan
+                r"1\. gpu-0\d \(the canary\): its turn would come now\. It would wait for .*? of application_", plan
             ), plan
             assert (plan.count("it waits for the canary"), [job.id in plan for job in anchors]) == (3, [True] * 4), plan
 

@@ -4,6 +4,7 @@ import grp
 import pwd
 import shutil
 import xml.etree.ElementTree as ET
+from types import MappingProxyType
 
 from .hadoop_files import DEVICES, device_list, site_xml
 from .host import IS_ROOT, YARN_USER, Host
@@ -95,10 +96,18 @@ class Worker(SetUpHost):
 
 
 class Master(SetUpHost):
+    RECOVERY = MappingProxyType(
+        {
+            "yarn.resourcemanager.recovery.enabled": "true",
+            "yarn.resourcemanager.fs.state-store.uri": "hdfs://nn/rmstore",
+        }
+    )
+
     def __init__(self, directory, name="rm1"):
         super().__init__(directory, name, 0)
         self.exclude_file = self.write(self.conf_dir / "yarn.exclude", "")
         self.set({"yarn.resourcemanager.nodes.exclude-path": self.exclude_file, **NO_RESOURCEMANAGER})
+        self.set(self.RECOVERY)
         self.set({"yarn.resource-types": "yarn.io/gpu"}, "resource-types.xml")
         self.queues({"resource-calculator": DOMINANT, "root.queues": "default", "root.default.capacity": 100})
 

@@ -15,11 +15,13 @@ _KNOWN = sorted(
 )
 
 
-def misspelt_lines(names: Iterable[str]) -> Iterator[Line]:
-    """Warn of each name that is near one of ours. Users may have variables of their own with our prefix."""
+def misspellings(names: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Give each name that is near one of ours, with ours. Users may have variables of their own with our prefix."""
     for name in (each.removeprefix(_PREFIX) for each in names if each.startswith(_PREFIX)):
         if name not in _KNOWN and (near := difflib.get_close_matches(name, _KNOWN, n=1, cutoff=0.8)):
-            yield (
-                f"{_PREFIX}{name} is no variable of ours, and has no effect. Did you mean {_PREFIX}{near[0]}?",
-                WARNING,
-            )
+            yield _PREFIX + name, _PREFIX + near[0]
+
+
+def misspelt_lines(names: Iterable[str]) -> Iterator[Line]:
+    for given, ours in misspellings(names):
+        yield f"{given} is no variable of ours, and has no effect. Did you mean {ours}?", WARNING

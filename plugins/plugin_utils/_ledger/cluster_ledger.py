@@ -138,7 +138,7 @@ class ClusterLedger:
                 if run and locks is not None and not self._play.is_check_mode:
                     # Before the lock, which may be taken though its reply is lost.
                     locks.callback(self._unlock, name, run)
-                    self._play.run_on(name, LEDGER_TASK, lambda host, options: _store(host, options, run).lock())
+                    self._lock(name, run)
                 # A failover is waited for once.
                 has_waited = any(view.nodes is None for view in managers.values())
                 read = partial(read_resourcemanager, patience=0 if has_waited else FAILOVER_SECONDS)
@@ -164,6 +164,12 @@ class ClusterLedger:
             if result.get("failed"):
                 raise HostError(name, result["msg"])
             self.diff += result.get("diff", [])
+
+    def _lock(self, name: str, run: Run) -> None:
+        def tell(text: str) -> None:
+            show(grouped([(name, text)], ""))
+
+        self._play.run_on(name, LEDGER_TASK, lambda host, options: _store(host, options, run).lock(tell))
 
     def _unlock(self, name: str, run: Run) -> None:
         # A lock that cannot be released ends with its lease.

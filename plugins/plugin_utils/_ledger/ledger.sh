@@ -20,8 +20,11 @@ hold_flock() {
 
 lease() { { echo "$1 $this_boot $((${now%.*} + $2))" >ledger.lease; } 2>&1; }
 
-# take RUN SECONDS: 75 while another run has it.
-take() { [ -z "$holder" ] || [ "$holder" = "$1" ] || return 75; lease "$@"; }
+# take RUN SECONDS: while another run has it, 75 and the seconds that are left.
+take() {
+    [ -z "$holder" ] || [ "$holder" = "$1" ] || { echo $((ends - ${now%.*})); return 75; }
+    lease "$@"
+}
 
 release() { [ "$holder" != "$1" ] || rm -f ledger.lease; }
 
@@ -29,9 +32,9 @@ release() { [ "$holder" != "$1" ] || rm -f ledger.lease; }
 lock_ledger() {
     tries=$4
     has_tools || return
-    until guarded "$1" take "$2" "$3"; do
-        [ $? = 75 ] || return 1
-        [ $((tries -= 1)) -gt 0 ] || return 75
+    until answer=$(guarded "$1" take "$2" "$3"); do
+        [ $? = 75 ] || { echo "$answer"; return 1; }
+        [ $((tries -= 1)) -gt 0 ] || { echo "$answer"; return 75; }
         sleep 0.25
     done
 }

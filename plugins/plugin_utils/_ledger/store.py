@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 import time
+from collections.abc import Callable
+from functools import partial
 
 from ...module_utils._shell import OUTPUT_LIMIT, ProbeError, Section, command, excerpt
 from .._hadoop.files import Absence
@@ -16,6 +18,8 @@ from .._records.ledger import BACKUP, NAME, Ledger
 LEASE_SECONDS = 90
 _PATIENCE_SECONDS = 600
 _TAKEN = 75
+# For one connection, at four a second.
+_SILENT_TRIES, _TRIES = 20, 80
 
 
 def read_ledger(daemon: Daemon, state_dir: str) -> Ledger:
@@ -35,12 +39,17 @@ class LedgerStore:
     def __init__(self, host: Channel, state_dir: str, run_id: str) -> None:
         self._host, self._state_dir, self._run_id = host, state_dir, run_id
 
-    def lock(self) -> None:
+    def lock(self, tell: Callable[[str], None] = lambda _: None) -> None:
+        """Take the lock. `tell` is called once, if that takes more than a few seconds."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        attempt = command("lock_ledger", self._state_dir, self._run_id, LEASE_SECONDS, 80)
-        while (reply := self._call(attempt)).status == _TAKEN:
+        attempt = partial(command, "lock_ledger", self._state_dir, self._run_id, LEASE_SECONDS)
+        if (reply := self._call(attempt(_SILENT_TRIES))).status == _TAKEN:
+            left = excerpt(reply.text.strip())
+            tell(f"waiting for another run's lock on the ledger. If that run is dead, the lock ends in {left} s")
+        while reply.status == _TAKEN:
             if time.monotonic() > deadline:
                 raise ProbeError(f"other runs have kept the ledger locked for {_PATIENCE_SECONDS} s; run again")
+            reply = self._call(attempt(_TRIES))
         _check(reply, "locked")
 
     def write(self, ledger: Ledger | None, more_seconds: int) -> None:

@@ -170,8 +170,11 @@ class _Order:
         if error := node.plan.memory.set_aside.get(node.name):
             return Wait(error, Patience.NONE)
         if other := entry.maintenance:
-            how = "; gpufleet_maintain_retry would take it into this one" if other.stage == Stage.FAILED else ""
-            return Wait(f"it {'has failed' if how else 'is'} in the rollout {other.rollout}{how}", Patience.NONE)
+            if other.stage == Stage.FAILED:
+                text = f"it has failed in the rollout {other.rollout}; gpufleet_maintain_retry would take it over"
+            else:
+                text = f"it is in the rollout {other.rollout}; finish that first, with gpufleet_rollout={other.rollout}"
+            return Wait(text, Patience.NONE)
         if entry.drain and entry.drain.mark.owner != MAINTAIN:
             return Wait(
                 f"{entry.drain.mark.owner} has drained it, {entry.drain.mark}; restore it, or skip it", Patience.NONE

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from ansible.parsing.dataloader import DataLoader
 
 from ...module_utils._options import BUDGET, BUDGET_GUARD, GATE, REQUEST, OptionError, Spec
 from ...module_utils._shell import excerpt
+from .._ansible.misspelt import misspellings
 from .._ansible.options import Options
 from .._ansible.play import Play, matching_hosts
 from .._ledger.budget import Share
@@ -34,6 +36,7 @@ ROLLOUT_SPEC: Spec = {
     "maintain_skip": {"type": "list", "elements": "str", "default": []},
     "maintain_retry": {"type": "list", "elements": "str", "default": []},
 }
+_LIMITS = {f"gpufleet_{name}" for name in ("target", "maintain_windows", "maintain_timezone", "maintain_skip")}
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,13 @@ def rollout_of(play: Play, options: Options) -> Rollout:
         retry=retry,
         forced_past=tuple(options["force_past"]),
     )
+
+
+def check_spelling(given_names: Iterable[str]) -> None:
+    """Refuse a misspelt limit, without which the rollout would go further than was meant."""
+    for given, ours in misspellings(given_names):
+        if ours in _LIMITS:
+            raise OptionError(f"{given} is no variable of ours, so the rollout would ignore it. Did you mean {ours}?")
 
 
 def _check_tasks(path: Path) -> None:

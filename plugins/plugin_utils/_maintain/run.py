@@ -17,6 +17,7 @@ from ...module_utils._shell import excerpt
 from .._ansible.display import show
 from .._ansible.host_task import HostTask
 from .._ansible.options import Options
+from .._ansible.other_host import extra_variables
 from .._ansible.play import Play
 from .._emptying.exclusion import is_shrunk_and_busy
 from .._ledger.cluster_ledger import ClusterLedger
@@ -27,7 +28,7 @@ from .._output.results import HostError, Refusal, Result, error_in, failures_of
 from .._records.documents import pack, unpack
 from .plan import Patience, Plan, RunMemory, Sighting, SnapshotRequest
 from .planner import plan_pass
-from .rollout import Rollout, rollout_of
+from .rollout import Rollout, check_spelling, rollout_of
 from .snapshot import MAINTAIN_SPEC, Snapshot, take_snapshot
 from .steps import TASKS, StepOutcome
 from .summary import artifact, failures, opening, preview, summary
@@ -67,6 +68,7 @@ class Rounds:
 
 
 def claim(play: Play, options: Options) -> Result:
+    check_spelling(extra_variables())
     rollout, earlier = rollout_of(play, options), play.variables.get(CLAIMED) or {}
     wait = options["maintain_wait"]
     if earlier.get("goes_on"):

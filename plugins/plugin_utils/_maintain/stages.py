@@ -221,6 +221,8 @@ class MaintainedNode:
             return False
         need = advance(draft, self.host, snapshot.occupancy, order)
         if need is Need.VISIT:
+            if snapshot.occupancy.is_running and self.progress.stage in (Stage.AFTER_TASKS, Stage.AFTER_REBOOT):
+                self.tell("the tasks or the boot have started its NodeManager, which must wait for the gate")
             self._give(
                 EMPTY,
                 NodeChange(MAINTAIN, emptying=replace(order, was_shrunk=False, is_excluded=draft.excludes(self.host))),
@@ -321,7 +323,7 @@ class MaintainedNode:
                 text = f"it is not rebooted, since {fresh.hdfs.obstacle}"
                 return self.wait(text, Patience.AS_ASKED) if fresh.hdfs.may_pass else self.fail(text)
         self.update(stage=Stage.REBOOTING, has_datanode=has_datanode)
-        self.tell("it is rebooted")
+        self.tell("rebooting it")
         return self._give(
             REBOOT,
             NodeChange(MAINTAIN),

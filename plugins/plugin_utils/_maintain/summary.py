@@ -15,6 +15,7 @@ from .._records.ledger import Entry
 from .._records.progress import DONE, SKIPPED
 from .plan import Patience, Plan, Sighting
 from .rollout import Rollout
+from .snapshot import Snapshot
 from .stages import MOST_ATTEMPTS
 
 _FAILED, _WAITING = "failed", "waiting"
@@ -55,15 +56,22 @@ def preview(draft: LedgerDraft, rollout: Rollout, plan: Plan, sightings: Mapping
         if name in plan.waits:
             turn = plan.waits[name].text
         else:
-            turn = "would go now" if name in plan.queue else f"would go on from the stage {state[name]}"
+            turn = "its turn would come now" if name in plan.queue else f"would go on from the stage {state[name]}"
         is_told = snapshot is None or (name in ahead and name in plan.waits)
         work = snapshot and snapshot.occupancy.waits_for
         rest = "" if is_told else f". It would wait for {work}" if work else ". It is empty"
         canary = " (the canary)" if (name, "its turn has come, as the canary") in plan.events else ""
-        yield from wrapped(f"{number}. {name}{canary}: {turn}{rest}", "")
+        yield from wrapped(f"{number}. {name}{canary}: {turn}{rest}{_reboot_of(snapshot) if snapshot else ''}", "")
     yield from grouped(plan.warnings, WARNING)
     yield _count_line(rollout, state)
     yield END_OF_CHECK if ahead or plan.queue else ("There is nothing to change", None)
+
+
+def _reboot_of(snapshot: Snapshot) -> str:
+    policy = snapshot.policy
+    if not policy.allows_reboot or policy.wants_reboot is False:
+        return ""
+    return ". It would be rebooted" if policy.wants_reboot else ". It may be rebooted"
 
 
 def _count_line(rollout: Rollout, state: Mapping[str, str]) -> Line:
@@ -92,24 +100,26 @@ def summary(play: Play, draft: LedgerDraft, rollout: Rollout, plan: Plan) -> Ite
     def again(**variables: list[str]) -> str:
         return play.command("maintain", **{name: ",".join(hosts) for name, hosts in variables.items()})
 
-    steps = []
+    steps, out = [], [name for name in skipped if entries[name].drain]
     if draft.maintain.paused:
         yield next_step("To resume maintenance", play.command("resume_maintain"))
     if failed:
         spent = [name for name, each in progresses.items() if each.attempts >= MOST_ATTEMPTS or not entries[name].drain]
         steps.append(("Mend the node or the tasks. Then", again(maintain_retry=spent) if spent else again()))
     elif plan.waits:
-        steps.append(("To go on", again()))
-    if failed or stuck:
+        steps.append(("Once that is dealt with" if plan.patience is Patience.NONE else "To go on", again()))
+    # Skipping would not free the budget that skipped nodes hold.
+    if failed or (stuck and not out):
         steps.append((f"To go on without {host_list(failed or stuck)}", again(maintain_skip=failed or stuck)))
-    elif skipped:
+    if skipped:
         steps.append(("To give the skipped nodes another turn", again(maintain_retry=skipped)))
     yield from (next_step(*step) for step in steps)
     if steps and has_foreign_variables():
         yield "Add the -e variables of your own again: they are left out here, since they may be passwords", WARNING
-    if out := [name for name in skipped if entries[name].drain]:
+    if out:
         yield next_step(
-            "To return a skipped node as it is", play.command("restore", target=",".join(out), restore="drain")
+            "To return a skipped node that is well",
+            play.command("restore", target=",".join(out), restore="drain"),
         )
     yield "", None
 

@@ -27,7 +27,7 @@ ON = {keys.RM_RECOVERY: "true"}
 )
 def test_the_audit_names_the_property_that_is_missing(directory, properties, named):
     master = Master(directory)
-    master.set(properties)
+    master.set(dict.fromkeys(master.RECOVERY) | properties)
 
     entry = local.audit_resourcemanager(master)["resourcemanager"]
 

@@ -35,7 +35,7 @@ def draft_of(nodes, ledger=None, now=1000, content="", seen=0, **file):
 
 def drain(draft, host, deadline=None):
     request = Request(NodeChange(drain=BY_HAND), NodeReport((host,)))
-    approve_requests(draft, {host: request}, Share(0, False), force=False, deadline=deadline)
+    approve_requests(draft, {host: request}, Share(0, False), deadline=deadline)
     return draft.writes()["rm"]
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +13,7 @@ from plugins.plugin_utils._ledger.holder import holder_for, is_held_by_another
 from plugins.plugin_utils._maintain.plan import RunMemory
 from plugins.plugin_utils._maintain.planner import plan_pass
 from plugins.plugin_utils._maintain.steps import REBOOT, TASKS
-from plugins.plugin_utils._maintain.summary import failures, states
+from plugins.plugin_utils._maintain.summary import failures, states, summary
 from plugins.plugin_utils._out_of_service.requests import Request, approve_requests
 from plugins.plugin_utils._output.results import Refusal
 from plugins.plugin_utils._records.memory import WEEK
@@ -99,6 +100,18 @@ def test_a_canary_that_is_lost_on_its_way_fails_a_scheduled_run_and_can_be_skipp
 
     assert (ending(site, waits_to_the_end=False)[1], site.machines["b"].steps) == (["a"], [])
     assert ending(site, skip=frozenset("a")) == (["skipped", "done", "done"], [])
+
+
+def test_a_skipped_node_that_holds_the_budget_is_offered_another_turn():
+    site = site_of({}, {}, budget="4")
+    run_until(site, TASKS)
+    site.outlast_dead_runs()
+    draft, plan = site.run(skip=frozenset("a"))
+
+    play = SimpleNamespace(command=lambda playbook, **variables: f"{playbook} {variables}")
+    text = " ".join(line for line, _ in summary(play, draft, site.rollout, plan))
+
+    assert ("{'maintain_retry': 'a'}" in text, "'maintain_skip'" in text) == (True, False), text
 
 
 def test_a_budget_that_no_node_fits_fails_at_once():

@@ -5,7 +5,7 @@ import pytest
 from plugins.action._claim_maintenance import ActionModule
 from plugins.module_utils._options import OptionError
 from plugins.plugin_utils._ansible.variables import validated
-from plugins.plugin_utils._maintain.rollout import rollout_of
+from plugins.plugin_utils._maintain.rollout import check_spelling, rollout_of
 
 
 @pytest.mark.parametrize(
@@ -29,3 +29,11 @@ def test_it_is_refused_with_the_cause(directory, tasks, options, told):
 
     with pytest.raises(OptionError, match=told):
         rollout_of(None, validated(ActionModule.spec, given))
+
+
+@pytest.mark.parametrize("name", ["maintain_window", "targets", "maintain_time_zone"])
+def test_a_misspelt_limit_is_refused(name):
+    check_spelling(["gpufleet_maintain_windows", "gpufleet_reasn", "driver"])
+
+    with pytest.raises(OptionError, match=f"gpufleet_{name} is no variable of ours"):
+        check_spelling([f"gpufleet_{name}"])
