@@ -109,6 +109,7 @@ class TestMisconfiguredNode:
             assert cluster.submit(gpus=0, seconds=1).wait() == "SUCCEEDED"
 
 
+@pytest.mark.long
 class TestBusyNodes:
     """The tests follow one another, while the same two jobs run."""
 
@@ -163,7 +164,6 @@ class TestBusyNodes:
         assert more.containers()[0].minors == ((0, 3) if cluster.real_cgroups else (0, 1, 2, 3))
         more.release().wait()
 
-    @pytest.mark.long
     def test_taking_a_gpu_away_waits_for_an_empty_node(self, cluster):
         pid = cluster.node.pid
 
@@ -187,7 +187,6 @@ class TestBusyNodes:
 
         assert (result["restarted"], "recovery.dir changes" in result["pending"]) == (False, True)
 
-    @pytest.mark.long
     def test_the_list_does_not_change_under_the_containers_of_a_stopped_nodemanager(self, cluster):
         result = local.configure(cluster.node.stop(), dry_run=True, reserved_gpus=["0"])
         cluster.node.start()
@@ -195,7 +194,6 @@ class TestBusyNodes:
         assert "would leave the device list" in result["pending"]
         assert not [path for path in result["changed_files"] if path.endswith(".xml")]
 
-    @pytest.mark.long
     def test_the_resourcemanager_is_not_restarted_into_files_without_recovery(self, cluster):
         before = state(cluster.hosts["rm1"])
 
@@ -203,7 +201,6 @@ class TestBusyNodes:
 
         assert ("would kill the applications" in output, state(cluster.hosts["rm1"])) == (True, before)
 
-    @pytest.mark.long
     def test_the_nodemanager_comes_back_when_the_controller_dies_after_the_stop(self, cluster):
         node, controller = cluster.node, cluster.controller
         pid, variables = node.pid, json.dumps({"gpufleet_properties": {"site.marker": "1"}})
@@ -228,7 +225,6 @@ class TestBusyNodes:
         )
         assert "site.marker" in (node.conf_dir / "yarn-site.xml").read_text()
 
-    @pytest.mark.long
     def test_a_transaction_that_is_killed_is_finished_by_the_next_run(self, cluster):
         node = cluster.nodemanagers[1]
         stop = f"systemctl stop {node.unit}" if IS_ROOT else node.variables["gpufleet_nm_stop_command"]
@@ -243,7 +239,6 @@ class TestBusyNodes:
 
         assert (node.pid is not None, node.at_rm().gpus) == (True, 3)
 
-    @pytest.mark.long
     def test_the_restart_task_alone(self, cluster):
         pid = cluster.node.pid
 
@@ -253,7 +248,6 @@ class TestBusyNodes:
 
         assert (result["restarted"], result["pending"], cluster.node.pid != pid) == (True, None, True)
 
-    @pytest.mark.long
     def test_the_resourcemanager_is_not_restarted_while_a_node_drains(self, cluster):
         rm = cluster.hosts["rm1"]
         rm.exclude_file.write_text(cluster.node.address)
@@ -266,7 +260,6 @@ class TestBusyNodes:
         rm.exclude_file.write_text("")
         rm.rmadmin("-refreshNodes", "-g", "-1", "-server")
 
-    @pytest.mark.long
     def test_with_recovery_the_resourcemanager_restarts_under_running_jobs(self, cluster):
         pid = cluster.hosts["rm1"].pid
 
@@ -275,7 +268,6 @@ class TestBusyNodes:
         assert cluster.hosts["rm1"].pid != pid
         wait_for(lambda: [job.state() for job in cluster.jobs] == ["RUNNING"] * 2, "the masters to register again")
 
-    @pytest.mark.long
     def test_absent_removes_ours_and_keeps_the_gpus(self, cluster):
         configure(cluster, "--limit", "gpu-01", gpufleet_state="absent")
 

@@ -108,6 +108,7 @@ def test_the_smoke_test_takes_an_ordinary_users_keytab(cluster):
     assert "passed with 4 containers" in play(cluster, "smoke_test", smoke_keytab=str(keytab))
 
 
+@pytest.mark.long
 def test_a_fence_keeps_the_job_and_the_override_over_a_failover(cluster):
     node = cluster.node
     job = cluster.submit(gpus=1).wait_running()

@@ -193,6 +193,7 @@ def test_the_server_accepts_only_this_runs_key(directory, host):
         assert client.is_authenticated()
 
 
+@pytest.mark.long
 def test_the_molecule_scenario(controller):
     process = controller.run("env", "-C", CHECKOUT, "molecule", "test")
 
