@@ -114,6 +114,21 @@ def test_a_busy_fleet_is_upgraded_across_a_failover_a_plain_refresh_and_a_killed
         assert (state(*cluster.hosts.values()), visits(cluster), rules(cluster, "error")) == (before, seen, [])
 
 
+@pytest.mark.long
+def test_a_broken_canary_takes_no_job_of_a_busy_fleet():
+    with running(*[Node()] * 4, systemd=False) as cluster:
+        rollout = upgrade(cluster, "broken") | {"max_unavailable": 8}
+        with repeating(JobStream(cluster), 1):
+            output = play(cluster, "maintain", status=2, **rollout)
+            job = cluster.submit(gpus=1, containers=6, seconds=1)
+            assert job.wait() == "SUCCEEDED"
+
+        (canary,) = failed_hosts(output)
+        assert f"{canary}: FAILED: it does not pass the gate" in output, cluster.output
+        assert (visits(cluster), canary in {task.host.name for task in job.containers()}) == ([canary], False)
+        assert offers(cluster) == [None if host.name == canary else 4 for host in cluster.nodemanagers]
+
+
 class TestTwoNodes:
     @pytest.fixture(scope="class")
     @staticmethod
