@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 from ...module_utils._cluster.node_state import YarnState
+from ...module_utils._cluster.replies import ClusterNode
 from .._ledger.changes import Emptying
 from .._ledger.draft import LedgerDraft
 from .._ledger.exclusions import excluded_by_others, plan_exclusions
@@ -57,8 +58,12 @@ def is_shrunk_and_busy(draft: LedgerDraft, host: str) -> bool:
     node = draft.cluster.nodes.get(host)
     if node is None or not node.containers:
         return False
-    is_shrunk = not node.gpus and node.total.get("memory-mb") == order_for(draft, host).smallest["memory-mb"]
+    is_shrunk = _has_shrunk_size(node, order_for(draft, host))
     return node.state is YarnState.DECOMMISSIONING or (node.state.is_admitted and is_shrunk)
+
+
+def _has_shrunk_size(node: ClusterNode, order: Emptying) -> bool:
+    return not node.gpus and node.total.get("memory-mb") == order.smallest["memory-mb"]
 
 
 def advance(draft: LedgerDraft, host: str, occupancy: Occupancy, order: Emptying) -> Need:
@@ -67,11 +72,9 @@ def advance(draft: LedgerDraft, host: str, occupancy: Occupancy, order: Emptying
     is_admitted = node is not None and node.state.is_admitted
     is_needed = occupancy.has_containers or (occupancy.is_needed and not is_overdue)
     if node and is_admitted and occupancy.is_running:
-        memory = node.total.get("memory-mb", 0)
         if is_needed or node.containers:
-            is_shrunk = not node.gpus and memory == order.smallest["memory-mb"]
-            return Need.WAIT if is_shrunk and not is_overdue else Need.VISIT
-        if memory > CLOSED_MB:
+            return Need.WAIT if _has_shrunk_size(node, order) and not is_overdue else Need.VISIT
+        if node.total.get("memory-mb", 0) > CLOSED_MB:
             return Need.VISIT
     elif is_needed:
         return Need.WAIT
