@@ -156,6 +156,19 @@ def operate(site, change, **keywords):
     return draft
 
 
+def test_a_reboot_that_is_ordered_and_does_not_happen_fails_the_node():
+    site = site_of({}, {})
+    run_until(site, REBOOT)
+    canary = site.machines["a"]
+    canary.booting = 0
+    site.outlast_dead_runs()
+
+    draft, _ = site.run()
+
+    assert "yet the host did not reboot" in draft.entries["a"].maintenance.failure
+    assert (canary.steps.count(REBOOT), canary.offered, site.machines["b"].steps) == (1, 0, [])
+
+
 def test_a_restore_is_refused_until_an_ordered_reboot_has_happened():
     site = site_of({}, {})
     run_until(site, REBOOT)
