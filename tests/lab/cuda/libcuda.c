@@ -102,8 +102,12 @@ static void apply_setting(const char *name, uint64_t first, uint64_t second) {
 }
 
 #define NEED_DEVICE(device) \
-    if (!devices) return NOT_INITIALIZED; if (device < 0 || device >= devices) return INVALID_DEVICE
-#define NEED_CONTEXT() NEED_DEVICE(0); if (!has_context) return INVALID_CONTEXT; if (sticky_error) return sticky_error
+    if (!devices) return NOT_INITIALIZED; \
+    if (device < 0 || device >= devices) return INVALID_DEVICE
+#define NEED_CONTEXT() \
+    NEED_DEVICE(0); \
+    if (!has_context) return INVALID_CONTEXT; \
+    if (sticky_error) return sticky_error
 
 int cuGetErrorName(int error, const char **text) {
 #define NAME_IF_EQUAL(name, code) if (error == code) *text = "CUDA_ERROR_" #name;
