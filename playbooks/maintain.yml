@@ -1,16 +1,6 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_playbook: plays/check_inventory.yml
-
-- name: Check the target
-  # Under --limit, localhost alone would be skipped.
-  hosts: "localhost,all"
-  gather_facts: false
-  tasks:
-    - name: Find the target among the workers  # noqa: run-once[task]
-      gpufleet.yarn._find_targets:
-        target: "{{ gpufleet_target | default('', true) or gpufleet_nodemanagers | default('nodemanagers', true) }}"
-      run_once: true
+- name: Check the inventory and the target
+  ansible.builtin.import_playbook: plays/check_optional_target.yml
 
 - name: Maintain nodes
   hosts: "{{ gpufleet_target | default('', true) or gpufleet_nodemanagers | default('nodemanagers', true) }}"

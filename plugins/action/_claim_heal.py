@@ -3,13 +3,14 @@ from __future__ import annotations
 from ..plugin_utils._ansible.action import ClusterAction
 from ..plugin_utils._ansible.options import Options
 from ..plugin_utils._ansible.play import Play
-from ..plugin_utils._heal.run import CLAIM_SPEC, claim
+from ..plugin_utils._heal.passes import GUARDS_SPEC
+from ..plugin_utils._heal.run import claim
 from ..plugin_utils._ledger.cluster_ledger import LEDGER_SPEC
 from ..plugin_utils._output.results import Result
 
 
 class ActionModule(ClusterAction):
-    spec = CLAIM_SPEC
+    spec = GUARDS_SPEC
     host_spec = LEDGER_SPEC
     opens_run = True
 

@@ -346,7 +346,7 @@ options:
 options:
   target:
     description:
-      - The workers to fence, drain, mark, restore or maintain, as host patterns. Only C(maintain) does without it.
+      - The workers that a playbook is for, as host patterns. Only C(maintain) and C(repair) do without it.
       - Give it with C(-e), since it chooses the play's hosts.
     type: list
     elements: str
@@ -409,8 +409,46 @@ options:
     type: list
     elements: str
     default: []
+  evict_from_failed_gpus:
+    description: Consent for C(heal) and C(repair) to end any container that holds a failed GPU.
+    type: bool
+    default: false
+  allow_gpu_reset:
+    description: Consent for C(heal) and C(repair) to reset a single fenced GPU that nothing holds.
+    type: bool
+    default: false
+  reset_stops_units:
+    description: The systemd units that are stopped for a reset if the GPU is in use without that, and started again.
+    type: list
+    elements: str
+    default: [dcgm-exporter, nvidia-dcgm-exporter, nvidia-dcgm, dcgm, nvsm]
+  repair_wait:
+    description: Seconds for which a run of C(repair) waits for jobs, resets and tests. By default it waits to the end.
+    type: int
+  repair_retry:
+    description: Let C(repair) begin anew with the faults that have used up their attempts, and with cards given up.
+    type: bool
+    default: false
+  test_command:
+    description:
+      - Your own test, a shell command that runs as root for each GPU, with its UUID in C(CUDA_VISIBLE_DEVICES).
+      - V(0) passes; V(75), V(126) and V(127) mean that it could not run; anything else, or a timeout, fails.
+    type: str
+  test_timeout:
+    description: Seconds after which a GPU's test has failed.
+    type: int
+    default: 1800
+  test_dcgm_level:
+    description: The level of C(dcgmi diag). V(2) takes about 2 minutes, V(3) about 15, and V(4) about an hour.
+    type: int
+    choices: [2, 3, 4]
+    default: 2
+  test_seconds:
+    description: For how long the built-in test loads a GPU.
+    type: int
+    default: 60
   allow_reboot:
-    description: Consent to rebooting a node that is empty.
+    description: Consent for C(maintain), C(heal) and C(repair) to reboot a node that is empty.
     type: bool
     default: false
   reboot_command:

@@ -159,6 +159,9 @@ _MINIMUM = {
     "maintain_wait": 0,
     "maintain_deadline": 1,
     "reboot_timeout": 10,
+    "repair_wait": 0,
+    "test_timeout": 1,
+    "test_seconds": 1,
 }
 
 
@@ -171,6 +174,10 @@ def check_values(options: dict[str, Any]) -> None:
     for name, minimum in _MINIMUM.items():
         if options.get(name) is not None and options[name] < minimum:
             raise OptionError(f"gpufleet_{name} must be at least {minimum}, not {options[name]}")
+    if not options.get("test_command") and options.get("test_seconds", 0) * 2 > options.get("test_timeout", 0):
+        raise OptionError(
+            "gpufleet_test_timeout must be twice gpufleet_test_seconds or more, or a sound GPU could fail"
+        )
     for name in (
         "host_root",
         "conf_dir",

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.lab import local
-from tests.lab.demo import IMPATIENT, tell_story
+from tests.lab.demo import IMPATIENT
 from tests.lab.gpus import ECC_FAULT, make_gpus
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.operating import changed, ledger, play, rules, running, state, total
@@ -23,12 +23,24 @@ def report(cluster):
     return json.loads((cluster.controller.report_dir / "heal.json").read_text())
 
 
-def test_the_demos_story():
+@pytest.mark.long
+def test_with_no_consent_and_no_test_a_gpu_that_someone_has_reset_returns_untested():
     with running(Node()) as cluster:
-        counts, opens, endings = tell_story(cluster, lambda *lines: None)
+        node, jobs = cluster.node, [cluster.submit(gpus=1).wait_running() for _ in range(2)]
+        node.fail_gpu(2)
 
-        assert (counts, endings) == ([4, 3, 3, 4], ["SUCCEEDED"] * 3)
-        assert opens == (3,) or not cluster.real_cgroups
+        assert "gpufleet_allow_gpu_reset is not set" in heal(cluster) + heal(cluster)
+        assert report(cluster)["nodes"]["gpu-01"]["faults"][0]["needs_operator"]
+        jobs.append(cluster.submit(gpus=1).wait_running())
+        assert jobs[-1].containers()[0].minors == (3,) or not cluster.real_cgroups
+        assert [job.wait() for job in [job.release() for job in jobs]] == ["SUCCEEDED"] * 3
+        node.gpus[2].values = {}
+        node.apply()
+        assert (bool(heal(cluster)), node.at_rm().gpus) == (True, 3)
+        assert ("it is well, but untested" in heal(cluster), node.at_rm().gpus) == (True, 4)
+
+        # Its Xid is still in the log, and the audit knows of the reset too.
+        assert (rules(cluster, "error"), ledger(cluster.hosts["rm1"])["format"]) == ([], 1)
         history = [event["text"].split(":")[0] for event in report(cluster)["nodes"]["gpu-01"]["history"]]
         assert history == ["fault on GPU 2 (0000", "fenced", "no longer fenced"]
         before = state(*cluster.hosts.values())

@@ -48,6 +48,7 @@ def replies(gpus, driver_version, fault=None):
         return answers | {f"-q -x -i {gpu.uuid}": by_uuid for gpu in gpus}
     return answers | {
         "-q -x": Reply(query_xml(gpus, driver_version=driver_version)),
+        "-q": Reply(f"==============NVSMI LOG==============\n\nDriver Version : {driver_version}\n"),
         "plain": Reply(f"| NVIDIA-SMI {driver_version} |\n"),
         "topo -m": Reply(_topology(len(gpus))),
         "nvlink -s": Reply("".join(_heading(index, gpu) + _links() for index, gpu in enumerate(gpus))),

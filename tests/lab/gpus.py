@@ -67,6 +67,12 @@ class Gpu:
     processes: list = field(default_factory=list)
     # Off the bus at run time: it keeps its index, and nvidia-smi cannot get a handle.
     lost: bool = False
+    # What brings `values` back to a healthy card's: "reset", for which a reboot serves too, "reboot", or nothing.
+    cured_by: str | None = None
+    # What nvidia-smi says instead of resetting it.
+    refusal_of_reset: str | None = None
+    minor_after_reset: int | None = None
+    resets: int = 0
 
     def element(self):
         smi_bus_id = "0000" + self.bus_id.upper()

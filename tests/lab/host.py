@@ -4,16 +4,18 @@ import getpass
 import os
 import shlex
 import shutil
+import threading
 from pathlib import Path
 
 from . import driver
-from .gpus import DRIVER_VERSION, make_gpus
+from .gpus import DRIVER_VERSION, ECC_FAULT, make_gpus
 from .hadoop_files import DISCOVERY, PLUGINS, site_xml
 
 IS_ROOT = os.geteuid() == 0
 # With root, accounts that every Linux has play these parts, so the machine gains no user.
 YARN_USER = "daemon" if IS_ROOT else getpass.getuser()
 TENANT_USER = "nobody" if IS_ROOT else getpass.getuser()
+_BUG_REPORT = "#!/bin/sh\nnvidia-smi -q -x | gzip >nvidia-bug-report.log.gz\n"
 
 
 class Host:
@@ -32,6 +34,8 @@ class Host:
         self.banner = ""
         # SSH refuses it.
         self.is_down = False
+        # A reset stays under way until this is false again.
+        self.holds_resets = False
         self.environment = {"PATH": f"{self.bin}:/usr/sbin:/usr/bin:/sbin:/bin"}
         self.variables = {
             "gpufleet_host_root": str(self.root),
@@ -41,6 +45,7 @@ class Host:
             "gpufleet_yarn_user": YARN_USER,
             "gpufleet_state_dir": str(self.root / "var/lib/gpufleet"),
         }
+        self._applying = threading.RLock()
         self._state = Path(directory) / f"{name}.nvidia-smi"
 
         self.write("dev/kmsg", "6,1,0,-;Linux version 6.1.0\n")
@@ -50,6 +55,8 @@ class Host:
         self.write("sys/bus/pci/devices/0000:00:00.0/vendor", "0x8086\n")
         self.write("sys/bus/pci/devices/0000:00:00.0/class", "0x060000\n")
         (self._state / "replies").mkdir(parents=True)
+        self.smi_changes = self._state / "changes"
+        self.smi_changes.mkdir()
         (self._state / "calls").touch()
         (self._state / "calls").chmod(0o666)
         self.install_nvidia_smi(self.nvidia_smi)
@@ -62,6 +69,7 @@ class Host:
         )
         for name in ("shutdown", "reboot", "install-driver"):
             self.write(self.bin / name, script, 0o755)
+        self.write(self.bin / "nvidia-bug-report.sh", _BUG_REPORT, 0o755)
         self.apply()
 
     def write(self, path, content, mode=0o644):
@@ -93,9 +101,21 @@ class Host:
         return self
 
     def apply(self):
-        self._write_replies()
-        self._write_devices()
+        # The lab's own threads apply resets and reboots.
+        with self._applying:
+            self._write_replies()
+            self._write_devices()
         return self
+
+    def fail_gpu(self, index, cured_by="reset"):
+        """Give it uncorrectable memory errors, and their Xid."""
+        self.gpus[index].values, self.gpus[index].cured_by = dict(ECC_FAULT), cured_by
+        self.log_xid(index, 48, "pid='<unknown>', name=<unknown>, An uncorrectable double bit error was detected")
+        return self.apply()
+
+    def has_client(self, gpu):
+        """A monitoring daemon has every GPU open."""
+        return (self.root / "run/dcgm.pid").exists()
 
     def log_kernel(self, *messages):
         with (self.root / "dev/kmsg").open("a") as log:

@@ -13,7 +13,7 @@ from . import local
 from .controller import Controller
 from .gpus import DRIVER_VERSION
 from .host import IS_ROOT
-from .yarn import Cluster
+from .yarn import Cluster, wait_for
 
 GPU = "yarn.io/gpu"
 VERSIONS = [pytest.param("3.3.6", marks=pytest.mark.matrix), "3.4.2", pytest.param("3.5.0", marks=pytest.mark.matrix)]
@@ -42,7 +42,7 @@ def start_anew(cluster):
     for host in cluster.nodemanagers:
         host.driver_fault, host.driver_version, host.replies = None, DRIVER_VERSION, {}
         for gpu in host.gpus:
-            gpu.values = {}
+            gpu.values, gpu.cured_by, gpu.refusal_of_reset, gpu.resets, gpu.lost = {}, None, None, 0, False
         if host.pid is None or host.state_dir.exists() or not host.has_first_files():
             host.reimage(start=False)
         host.apply()
@@ -124,6 +124,16 @@ def total(cluster, host):
     """Its memory, vcores and GPUs at the ResourceManager."""
     amounts = cluster.get(f"nodes/{host.at_rm().id}")["node"]["totalResource"]
     return amounts["memory"], amounts["vCores"], host.at_rm().gpus
+
+
+def await_operations(*hosts):
+    """Until their evidence is collected, and their resets and tests have ended."""
+
+    def have_ended():
+        states = [path for host in hosts for path in host.state_dir.glob("cards/*/*/state")]
+        return all("ended" in path.read_text() for path in states)
+
+    wait_for(have_ended, "the operations to end")
 
 
 def ledger(host):

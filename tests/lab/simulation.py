@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from plugins.module_utils._cluster.node_state import YarnState
 from plugins.module_utils._cluster.replies import ClusterNode
 from plugins.plugin_utils._hadoop.keys import GPU
-from plugins.plugin_utils._heal.planner import Guards, note_attempt, plan_heal
+from plugins.plugin_utils._heal.approval import Guards
+from plugins.plugin_utils._heal.planner import note_attempt, plan_heal
 from plugins.plugin_utils._heal.sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
 from plugins.plugin_utils._ledger.budget import Share
 from plugins.plugin_utils._ledger.changes import NodeChange, NodeReport, marks_after
@@ -140,7 +141,7 @@ class Fleet:
         self.now += INTERVAL
         draft = self.draft()
         sweeps = {node.name: node.seen()[0] for node in nodes or self.nodes if node.is_reachable}
-        steps = plan_heal(draft, sweeps, self.guards)
+        steps = plan_heal(draft, sweeps, self.guards, {}).decisions
         self._carry_out(draft, dies_after, failing)
         return steps
 

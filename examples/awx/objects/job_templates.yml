@@ -77,6 +77,26 @@
       - {variable: gpufleet_gpus, type: text, required: false, question_name: Only these GPUs}
       - *force
 
+- name: GPU repair
+  playbook: repair.yml
+  become_enabled: true
+  extra_vars:
+    gpufleet_allow_gpu_reset: true
+    gpufleet_allow_reboot: true
+  survey_enabled: true
+  survey_spec:
+    name: ""
+    description: ""
+    spec: &target_and_gpus
+      - *target
+      - {variable: gpufleet_gpus, type: text, required: false, question_name: Only these GPUs}
+
+- name: GPU test
+  playbook: test_gpus.yml
+  become_enabled: true
+  survey_enabled: true
+  survey_spec: {name: "", description: "", spec: *target_and_gpus}
+
 - name: GPU pause heal
   playbook: pause_heal.yml
   become_enabled: true

@@ -24,6 +24,9 @@ _OFF_BUS = re.compile(rf"NVRM: GPU (?:at )?{_ADDRESS}:? (?:GPU )?has fallen off 
 _INIT_FAILED = re.compile(rf"NVRM: GPU {_ADDRESS}: RmInitAdapter failed")
 _PROBED = re.compile(rf"NVRM: The NVIDIA GPU {_ADDRESS}")
 _LOADING = "NVRM: loading NVIDIA"
+# The driver does not log a reset, so we do. Only root can write to the log; the journal puts the host's name first.
+RESET_NOTE = "gpufleet: reset the GPU at PCI:"
+_RESET = re.compile(rf"(?:\[ *[\d.]{{1,20}}\] )?(?:[\w.-]+ )?{RESET_NOTE}{_ADDRESS}")
 _RECOVERY_CHANGE = re.compile(r"(?:from 0x[0-9a-f]+ \(([^()]*)\) )?to 0x[0-9a-f]+ \(([^()]*)\)$")
 _OFF_BUS_AT_PROBE = "NVRM: fallen off the bus and is not responding"
 # Lines of one boot can be slightly out of order.
@@ -63,6 +66,8 @@ class KernelLog:
     has_loaded_driver: bool = False
     # When the driver was loaded again, in seconds since the boot.
     reloads: list[float | None] = field(default_factory=list)
+    # For each noted reset of a GPU, how many Xids it had logged by then.
+    resets: dict[str | None, list[int]] = field(default_factory=dict)
 
 
 def parse_kernel_log(text: str) -> KernelLog:
@@ -99,6 +104,9 @@ def _record(log: KernelLog, message: str, seconds: float | None) -> None:
     elif message.startswith(_LOADING):
         log.reloads += [seconds] if log.has_loaded_driver or log.xids else []
         log.has_loaded_driver = True
+    elif match := _RESET.fullmatch(message):
+        address = bus_id(match.group(1))
+        log.resets.setdefault(address, []).append(sum(xid.pci_bus_id == address for xid in log.xids))
     elif match := _SXID.match(message):
         log.sxids.append(Xid(bus_id(match.group(1)), int(match.group(2)), match.group(3), seconds=seconds))
     elif match := _UUID.match(message):

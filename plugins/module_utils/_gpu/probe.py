@@ -29,7 +29,7 @@ kernel_log() {
 gpu_messages() {
     # One faulty job can log application Xids by the thousand.
     awk '/NVRM: Xid [(][^)]*[)]: (13|31|43|45),/ && ++seen > 2000 { next }
-        /NVRM: (Xid|GPU at|The NVIDIA GPU|loading)|fallen off|RmInitAdapter|SXid|Linux version/ {
+        /NVRM: (Xid|GPU at|The NVIDIA GPU|loading)|fallen off|RmInitAdapter|SXid|Linux version|gpufleet: reset/ {
             print substr($0, 1, 400)
         }' | tail -n 15000
 }

@@ -26,6 +26,8 @@ def xid_history(log: KernelLog, pci_bus_id: str | None, present_action: str | No
     xids = [xid for xid in log.xids if xid.pci_bus_id == pci_bus_id]
     dealt_with = sum(xid.reloads < len(log.reloads) for xid in xids)
     last_reset = f"{log.reloads[-1]}" if log.reloads else None
+    if (noted := log.resets.get(pci_bus_id)) and noted[-1] >= dealt_with:
+        dealt_with, last_reset = noted[-1], f"{last_reset}, noted {len(noted)}"
     if (count := _count_before_reset(xids, present_action)) > dealt_with:
         dealt_with, last_reset = count, f"{xids[count - 1].seconds}"
     standing: list[Xid] = []

@@ -24,6 +24,8 @@ from .variables import options_from
 
 # Ansible prints a failed result whole, and people cannot read these parts.
 _PACKED = ("report", "order", "diff", "acts")
+# Of a failed Apply, Release needs no more than these.
+_KEPT_ON_FAILURE = ("failed", "msg", "changed", "restarted", "is_settled")
 
 
 class FleetAction(ActionBase):
@@ -82,6 +84,23 @@ class ChangingAction(FleetAction):
 
     def host_name(self, task_vars: dict[str, Any]) -> str:
         return str(self._task.delegate_to or task_vars["inventory_hostname"])
+
+
+class ApplyingAction(ChangingAction):
+    """The private task Apply, whose result is for Release."""
+
+    public_name = "node_service"
+
+    def answer(self, task_vars: dict[str, Any]) -> Result:
+        try:
+            result = super().answer(task_vars)
+        # As a failure, since Ansible would not run Release for a host that is unreachable.
+        except AnsibleConnectionFailure as error:
+            message = (
+                f"The connection was lost. A change that has begun ends by itself; run again. {excerpt(str(error))}"
+            )
+            return failed(message) | {"is_unreachable": True}
+        return {key: result[key] for key in _KEPT_ON_FAILURE if key in result} if result.get("failed") else result
 
 
 class ObservingAction(FleetAction):

@@ -39,6 +39,15 @@ _OF_A_ROLLOUT = {
         "driver_wait",
     )
 }
+# The consents and the tests of a run, which only the next run of `repair` or `heal` gets.
+_OF_A_REPAIR = {
+    f"gpufleet_{name}"
+    for name in (
+        *("allow_gpu_reset", "allow_reboot", "evict_from_failed_gpus", "reset_stops_units", "heal_allow_last_gpu"),
+        *("reboot_command", "reboot_timeout", "namenode_url", "driver_wait"),
+        *(f"test_{name}" for name in ("command", "timeout", "dcgm_level", "seconds")),
+    )
+}
 # Those that are meant for one run, and that a file of variables would carry into the next.
 _FOR_ONE_RUN = (
     "allow_gpu_loss",
@@ -49,6 +58,7 @@ _FOR_ONE_RUN = (
     "force_past",
     "maintain_retry",
     "maintain_skip",
+    "repair_retry",
     "gpus",
     "restore",
 )
@@ -74,7 +84,8 @@ def playbook_command(task_vars: Mapping[str, Any], playbook: str, **variables: o
     words += [*_login_arguments(context.CLIARGS), f"gpufleet.yarn.{playbook}"]
     if playbook in ("audit", "heal", "maintain") and task_vars.get("ansible_limit"):
         words += ["--limit", str(task_vars["ansible_limit"])]
-    extras = list(_lasting_extras(context.CLIARGS, _LASTING | _OF_A_ROLLOUT if playbook == "maintain" else _LASTING))
+    of_job = {"maintain": _OF_A_ROLLOUT, "repair": _OF_A_REPAIR, "heal": _OF_A_REPAIR}.get(playbook, set())
+    extras = list(_lasting_extras(context.CLIARGS, (_LASTING | of_job) - own.keys()))
     if any(extra.startswith("@") for extra in extras):
         # An empty value counts as unset.
         own = {name: "" for name in (f"gpufleet_{each}" for each in _FOR_ONE_RUN) if name in task_vars} | own

@@ -12,6 +12,7 @@ class Options(TypedDict, total=False):
     allow_calculator_change: bool
     allow_executor_change: bool
     allow_gpu_loss: bool
+    allow_gpu_reset: bool
     allow_killing_containers: bool
     allow_reboot: bool
     assignment: str
@@ -34,6 +35,7 @@ class Options(TypedDict, total=False):
     empty_nodes: bool
     end_holder: bool
     env: dict[Any, Any] | None
+    evict_from_failed_gpus: bool
     executor_cfg: str | None
     expected_driver: str | None
     expected_gpus: int | None
@@ -93,8 +95,11 @@ class Options(TypedDict, total=False):
     reboot_timeout: int
     recovery_dir: str | None
     registered_as: str
+    repair_retry: bool
+    repair_wait: int | None
     report_dir: str
     reserved_gpus: list[str] | None
+    reset_stops_units: list[str]
     resource_types: list[str]
     resourcemanagers: list[dict[str, Any]]
     restart_timeout: int
@@ -125,6 +130,10 @@ class Options(TypedDict, total=False):
     state_dir: str
     system_properties: dict[Any, Any] | None
     target: list[str] | None
+    test_command: str | None
+    test_dcgm_level: int
+    test_seconds: int
+    test_timeout: int
     until: float | None
     validate_certs: bool
     workers_types: list[str]

@@ -11,12 +11,15 @@ from .._ansible.options import Options
 from .._hadoop.nodemanager_start import uses_gpu_plugin
 from .._ledger.changes import NodeChange, marks_after
 from .._observe.node_state import NodeState
+from .._operations.results import Operations, read_operations
 from .._records.memory import HOST, Waiver
 from .._records.node import Marks
+from .._records.repair import RESET, TEST
 
 # Each signal's message, by its name.
 Evidence = dict[str, str]
 _MISSING = "it is missing from the host"
+TEST_FAILED = "test-failed"
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,11 @@ class Gate:
         )
 
 
-def gate_of(node: NodeState, options: Options) -> Gate:
+def gate_of(node: NodeState, options: Options, operations: Operations | None = None) -> Gate:
+    """Judge one look at a node. Its operations are read here, unless they are given or nothing on it is out."""
     health, start = node.health, node.worker.startup
+    if operations is None:
+        operations = read_operations(node, options["state_dir"]) if node.has_anything_out else Operations()
     known = {gpu.uuid: gpu for gpu in node.record.gpus if not gpu.reserved} if node.record else {}
     devices = node.devices_in_use if uses_gpu_plugin(node.config) else ()
     listed = {device.minor for device in devices or ()}
@@ -94,7 +100,7 @@ def gate_of(node: NodeState, options: Options) -> Gate:
     doubts = {}
     for judged in health.gpus:
         gpu = judged.gpu
-        if evidence := _evidence(judged.signals):
+        if evidence := _evidence(judged.signals) | _of_operations(operations, node.marks, gpu.uuid or ""):
             is_listed = offers_any or gpu.minor in listed or (gpu.minor is None and bool(listed) and not known)
             is_meant = gpu.uuid in known and known[gpu.uuid].offered
             doubts[gpu.uuid or label(gpu)] = Doubt(label(gpu), evidence, is_listed or is_meant)
@@ -124,6 +130,15 @@ def unexpected_driver(health: HostHealth, expected: str | None) -> str | None:
 
 def _evidence(signals: Iterable[Signal]) -> Evidence:
     return {signal.name: signal.message for signal in signals if signal.verdict in (FAILED, NODE, UNKNOWN)}
+
+
+def _of_operations(operations: Operations, marks: Marks, uuid: str) -> Evidence:
+    """A failed test counts until one passes. Whoever has forced the GPU back into service has overruled it."""
+    busy = [each.kind for each in operations.running if each.subject == uuid and each.kind in (RESET, TEST)]
+    failed = operations.failed_test(uuid) if uuid in marks.fences else None
+    return ({"busy": f"its {busy[0]} is under way"} if busy else {}) | (
+        {TEST_FAILED: f"it has failed its last test ({failed.detail})"} if failed else {}
+    )
 
 
 def _shortfall(health: HostHealth, listed: set[int], named: int, expected: int) -> str | None:

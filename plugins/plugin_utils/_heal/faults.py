@@ -7,6 +7,7 @@ from dataclasses import replace
 from .._records.ledger import Entry
 from .._records.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
 from .._records.node import HEAL, Mark, heals_claim
+from .attempts import with_outcomes, with_outdated_tests
 from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
 
 MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)
@@ -31,17 +32,30 @@ def mark_on(entry: Entry, subject: str) -> Mark | None:
     return next(filter(None, map(heals_claim, marks)), next(iter(marks), None))
 
 
+def is_adopted(entry: Entry, subject: str) -> bool:
+    """Say whether `repair` was asked to end the very mark that someone else has on a GPU, or on all of them."""
+    mark = entry.marks.withdrawal if subject == HOST else entry.marks.fences.get(subject)
+    return mark is not None and mark.owner != HEAL and entry.memory.repair_of(subject).adopted == mark.since
+
+
+def is_ours_to_return(entry: Entry, subject: str) -> bool:
+    return heals_claim(mark_on(entry, subject)) is not None or is_adopted(entry, subject)
+
+
+def is_ours_to_repair(entry: Entry, subject: str) -> bool:
+    """What an operator has fenced on top of heal's fence is theirs, and is left as it is."""
+    top = entry.marks.withdrawal if subject == HOST else entry.marks.fences.get(subject)
+    return is_adopted(entry, subject) or (is_ours_to_return(entry, subject) and not (top and top.covers))
+
+
 def has_lasted(streak: Streak | None, sweeps: int, seconds: int, now: int) -> bool:
     return streak is not None and streak.sweeps >= sweeps and now - streak.since >= seconds
 
 
-def is_cured(fault: Fault, policy: Policy, now: int) -> bool:
-    return fault.cure == Cure.NOTHING and has_lasted(fault.clean, policy.clean_sweeps, policy.clean_seconds, now)
-
-
 def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
-    old = entry.memory
-    new = replace(old, faults={}, waivers={}, streaks={})
+    old = with_outcomes(entry, sweep, now)
+    reboots = tuple(time for time in old.reboots if time > now - WEEK)
+    new = replace(old, faults={}, waivers={}, streaks={}, repairs={}, reboots=reboots)
     for subject in subjects(entry, sweep):
         name, fault, mark = subject.uuid, old.faults.get(subject.uuid), mark_on(entry, subject.uuid)
         if fault is None and mark and mark.owner == HEAL:
@@ -70,15 +84,19 @@ def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
         elif fault and subject.is_readable and fault.cure == Cure.NOTHING:
             # What heal never took out has nothing to prove to it.
             clean = _longer(fault.clean, sweep.policy.clean_sweeps, now)
-            fault = replace(fault, clean=clean) if mark and mark.owner == HEAL else None
+            fault = replace(fault, clean=clean) if is_ours_to_return(entry, name) else None
         if fault and mark and sum(time > now - WEEK for time in old.taken_out.get(name, ())) >= sweep.policy.repeats:
             fault = replace(fault, cure=max(fault.cure, Cure.OPERATOR))
         if fault:
             new.faults[name] = fault
-        elif not (subject.is_offered or symptoms or mark):
+        elif not (subject.is_offered or symptoms or mark or name in sweep.off_by_hand):
             ready = old.streaks.get(f"{name} ready")
             if streak := _longer(ready, sweep.policy.clean_sweeps, now) if subject.is_readable else ready:
                 new.streaks[f"{name} ready"] = streak
+        # A host's return waits for the tests of its GPUs. The host is the first subject.
+        if name in old.repairs and (fault or f"{name} ready" in new.streaks or HOST in new.faults):
+            is_unwell = bool(symptoms or sweep.symptoms)
+            new.repairs[name] = with_outdated_tests(old.repairs[name]) if is_unwell else old.repairs[name]
     return new
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -24,12 +25,18 @@ from .._hadoop.version import version_obstacle
 from .._ledger.node_report import node_report
 from .._observe.channel import Channel
 from .._observe.daemon import manages_files
-from .._observe.holders import parse_holdings
 from .._observe.node_state import NodeState, node_state_of
 from .._observe.nodemanager import Worker, observe_worker
 from .._observe.resourcemanager import await_cluster
-from .._records.memory import Cure
+from .._operations.results import Operations, read_operations
+from .._operations.start import RESET_SPEC, TEST_SPEC
+from .._operations.usage import cgroup_holdings, reset_obstacle, usage_of
+from .._out_of_service.gpu_names import means_all, uuids_of
+from .._reboot.reboot import REBOOT_SPEC
+from .._records.memory import HOST, Cure
 from .._records.remembered import Remembered
+from .._records.repair import Outcome
+from .._settings.hand_edits import taken_off_by_hand
 from .._settings.host_files import Places
 from .._settings.settings import HEALTH_SCRIPT_NAME
 from .._transaction.transaction import await_transactions
@@ -41,6 +48,10 @@ SWEEP_SPEC: Spec = {
     **MANAGE_CONFIG,
     **END_HOLDER,
     **DRAIN_METHOD,
+    **RESET_SPEC,
+    **TEST_SPEC,
+    "allow_reboot": REBOOT_SPEC["allow_reboot"],
+    "evict_from_failed_gpus": {"type": "bool", "default": False},
     "heal_enabled": {"type": "bool", "default": False},
     "maintenance": {"type": "bool", "default": False},
     "heal_on_host_fault": {"type": "str", "choices": ["withdraw", "drain", "unhealthy"], "default": "withdraw"},
@@ -53,15 +64,22 @@ SWEEP_SPEC: Spec = {
 _BOOT_SECONDS = 600
 
 
-def sweep_node(host: Channel, options: Options, remembered: Remembered | None = None) -> Sweep:
+def sweep_node(
+    host: Channel, options: Options, remembered: Remembered | None = None, *, is_attended: bool = False
+) -> Sweep:
+    """Sweep a node. An attended run also goes by gpufleet_gpus, and reads every node's operations."""
     policy_from(options)
-    worker = observe_worker(host, options, with_gpus=True)
-    sweep = sweep_of(worker, options, remembered)
+
+    def look() -> tuple[Worker, Sweep]:
+        began, worker = time.monotonic(), observe_worker(host, options, with_gpus=True)
+        node = node_state_of(worker, options, "it is not asked in a sweep", remembered)
+        return worker, _Sweeper(node, options, began, is_attended=is_attended).sweep()
+
+    worker, sweep = look()
     if sweep.report.unsettled:
         # That restart may still be at work, and a daemon in the middle of one tells nothing.
         await_transactions(host, options, options["probe_timeout"])
-        worker = observe_worker(host, options, with_gpus=True)
-        sweep = sweep_of(worker, options, remembered)
+        worker, sweep = look()
     if sweep.symptoms and sweep.policy.on_host_fault == "drain":
         # A drain erases the operator's overrides, which only the ResourceManager knows.
         with suppress(ClusterUnavailable):
@@ -70,28 +88,33 @@ def sweep_node(host: Channel, options: Options, remembered: Remembered | None = 
     return sweep
 
 
-def sweep_of(worker: Worker, options: Options, remembered: Remembered | None = None) -> Sweep:
-    return _Sweeper(node_state_of(worker, options, "it is not asked in a sweep", remembered), options).sweep()
-
-
 class _Sweeper:
-    def __init__(self, node: NodeState, options: Options) -> None:
+    def __init__(self, node: NodeState, options: Options, began: float, *, is_attended: bool) -> None:
         assert node.worker.gpus is not None
         self.node, self.options, self.worker = node, options, node.worker
+        self.began, self.is_attended = began, is_attended
         self.snapshot, self.health = node.worker.gpus, node.health
         self.audited = Node(self.worker, self.health, options)
         self.report = node_report(node, node.record)
         self.places = Places.of(self.worker.daemon, options["state_dir"])
         self.just_booted = (self.snapshot.uptime_seconds or _BOOT_SECONDS) < _BOOT_SECONDS
         self.changed_verdicts = frozenset(policy_from(options).signal_verdicts)
+        self.off_by_hand = taken_off_by_hand(node, self.places)
 
     def sweep(self) -> Sweep:
         options, worker = self.options, self.worker
         drift, drift_restarts = self._drift()
+        gpus, symptoms = list(self._gpus()), tuple(self._host_symptoms())
+        is_sound = not symptoms and all(
+            not gpu.symptoms and (gpu.is_offered or gpu.uuid in self.off_by_hand) for gpu in gpus
+        )
+        # A sound node is spared that round trip.
+        is_spared = is_sound and not (self.node.has_anything_out or self.is_attended)
+        operations = Operations() if is_spared else self._operations()
         return Sweep(
             report=self.report,
             policy=Policy(
-                is_enabled=options["heal_enabled"],
+                is_enabled=options["heal_enabled"] or self.is_attended,
                 in_maintenance=options["maintenance"],
                 on_host_fault=options["heal_on_host_fault"],
                 confirm_sweeps=options["heal_confirm_sweeps"],
@@ -101,10 +124,15 @@ class _Sweeper:
                 repeats=options["heal_repeats"],
                 ends_holder=options["end_holder"],
                 shrinks=options["drain_method"] != "exclude",
+                evicts=options["evict_from_failed_gpus"],
+                allows_reset=options["allow_gpu_reset"],
+                allows_reboot=options["allow_reboot"],
+                is_attended=self.is_attended,
+                only=self._named(),
             ),
             boot=worker.daemon.boot_id,
-            gpus=tuple(self._gpus()),
-            symptoms=tuple(self._host_symptoms()),
+            gpus=tuple(gpus if is_spared else map(self._with_usage, gpus)),
+            symptoms=symptoms,
             is_readable=self.snapshot.enumerated and all(signal.verdict != UNKNOWN for signal in self.health.signals),
             remarks=tuple(self._remarks()),
             holdings=self._holdings(),
@@ -119,9 +147,36 @@ class _Sweeper:
             drift_restarts=drift_restarts,
             lacks_unhealthy_file=self.node.marks.unhealthy is not None
             and worker.daemon.user.read_file(self.places.unhealthy) is Absence.MISSING,
-            gate=gate_of(self.node, options),
+            gate=gate_of(self.node, options, operations),
+            operations=operations,
+            can_test=bool(options["test_command"]) or operations.has_test_tools,
+            just_booted=self.just_booted,
+            off_by_hand=tuple(sorted(self.off_by_hand)),
             **self._obstacles(),
         )
+
+    def _named(self) -> tuple[str, ...]:
+        names, node = self.options.get("gpus") or [], self.node
+        if means_all(names):
+            return (HOST, *self.report.gpus)
+        return tuple(uuids_of(names, self.health, node.record.gpus if node.record else (), node.marks))
+
+    def _operations(self) -> Operations:
+        """Read the node's operations. One that has ended since the GPUs were read counts as running."""
+        found = read_operations(self.node, self.options["state_dir"], with_tools=not self.options["test_command"])
+        elapsed = time.monotonic() - self.began
+        each = (
+            replace(one, outcome=Outcome.RUNNING) if one.age is not None and one.age < elapsed else one
+            for one in found.each
+        )
+        return replace(found, each=tuple(each))
+
+    def _with_usage(self, swept: SweptGpu) -> SweptGpu:
+        gpu = next((each.gpu for each in self.health.gpus if each.gpu.uuid == swept.uuid), None)
+        if gpu is None:
+            return replace(swept, reset_obstacle=MISSING.message)
+        usage = usage_of(self.node, gpu, self.options["state_dir"])
+        return replace(swept, usage=usage, reset_obstacle=reset_obstacle(self.node, gpu))
 
     def _gpus(self) -> Iterator[SweptGpu]:
         record = self.node.record
@@ -172,6 +227,8 @@ class _Sweeper:
             yield f"it does not run jobs as it should: {problem.message}"
         yield from (signal.message for signal in self.health.signals if signal.verdict in (DEGRADED, UNKNOWN, FAILED))
         for judged in self.health.gpus:
+            if judged.gpu.uuid in self.off_by_hand:
+                yield f"{label(judged.gpu)} was taken off the list by hand, and stays off; configure would put it back"
             is_anonymous = judged.gpu.uuid is None and not self.health.signals
             for signal in judged.signals:
                 if signal.verdict == DEGRADED or (signal.verdict != OK and is_anonymous):
@@ -183,8 +240,6 @@ class _Sweeper:
             return ()
         if node.devices_in_use is None or self.worker.evidence.open_to_all is None:
             return None if running.assigned or (running.assigned is None and any(running.openable.values())) else ()
-        content = self.worker.daemon.user.read_file(self.places.holders)
-        saved = parse_holdings(content.decode("ascii", "replace") if isinstance(content, bytes) else "")
         listed = {device.minor for device in node.devices_in_use}
         if running.assigned and not listed <= self.worker.evidence.open_to_all:
             # A listed GPU that nobody can open shows no holder.
@@ -192,7 +247,7 @@ class _Sweeper:
             if len(running.assigned) > seen:
                 return None
         uuids = {each.gpu.minor: each.gpu.uuid for each in self.health.gpus}
-        held = (minors & listed | saved.get(name, frozenset()) for name, minors in running.openable.items())
+        held = cgroup_holdings(node, self.options["state_dir"]).values()
         return tuple(tuple(uuids.get(minor) or "" for minor in sorted(minors)) for minors in held if minors)
 
     def _drift(self) -> tuple[str | None, bool]:

@@ -3,66 +3,46 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import IntEnum
 
 from ...module_utils._cluster.node_state import YarnState
 from ...module_utils._cluster.replies import ClusterNode
-from ...module_utils._shell import excerpt
 from .._emptying.exclusion import is_shrunk_and_busy, order_for
 from .._ledger.changes import NodeChange
 from .._ledger.draft import LedgerDraft
 from .._output.lines import counted
 from .._records.ledger import Entry
-from .._records.memory import HOST, Cure, Fault, Streak
+from .._records.memory import HOST, Fault
 from .._records.node import HEAL, Mark, heals_claim, timestamp
-from .faults import has_lasted, is_cured, mark_on, subjects
-from .sweep import Policy, Sweep, SweptGpu
-
-NEEDS = {
-    Cure.RESET: "it needs a reset or a reboot first",
-    Cure.REBOOT: "it needs a reboot first",
-    Cure.OPERATOR: "it was taken out too often in one week, so only an operator can restore it",
-    Cure.REPLACEMENT: "NVIDIA's advice is to replace it, so only an operator can restore it",
-}
-
-
-class Rank(IntEnum):
-    """The worst first."""
-
-    HOST_FAULT, GPU_FAULT, REPAIR, MILD_FAULT, DRAIN, GPU_RETURN, HOST_RETURN = range(7)
-
-
-@dataclass(frozen=True)
-class Proposal:
-    rank: Rank
-    # fence, withdraw, drain, mark_unhealthy, repair, return or take_in.
-    kind: str
-    subject: str
-    text: str
-    change: NodeChange
-    restarts: bool = False
-    obstacle: str | None = None
-
-
-def evidence(fault: Fault) -> str:
-    return excerpt("; ".join(fault.evidence.values()), 300)
+from .decisions import Proposal, Rank
+from .faults import is_ours_to_return, mark_on, subjects
+from .needs import evidence
+from .repairs import NodeRepair
+from .returns import returning, taking_in
+from .sweep import Sweep, SweptGpu
 
 
 def proposals(draft: LedgerDraft, host: str, sweep: Sweep) -> Iterator[Proposal]:
     entry, by, now = draft.entries[host], draft.run.by, draft.now
+    node = NodeRepair(entry, sweep, now)
     for subject in subjects(entry, sweep):
         fault, mark = entry.memory.faults.get(subject.uuid), mark_on(entry, subject.uuid)
+        ready = entry.memory.streaks.get(f"{subject.uuid} ready")
         if fault and subject.uuid == HOST and not (mark and (mark.owner == HEAL or entry.marks.withdrawal)):
             yield _for_host(draft, host, sweep, Mark(HEAL, by, timestamp(now), evidence(fault)))
         elif fault and not mark:
             yield _fence(subject, fault, sweep, Mark(HEAL, by, timestamp(now), evidence(fault)))
-        elif fault and mark and mark.owner == HEAL:
-            yield _return(entry, subject, fault, sweep, now)
+        elif fault and is_ours_to_return(entry, subject.uuid) and sweep.policy.covers(subject.uuid):
+            yield from returning(node, subject, fault)
         elif not mark:
-            yield from _unconfirmed(entry, subject, sweep, now)
-    yield from _repairs(entry, sweep, draft.cluster.nodes.get(host))
-    yield from _unfinished_drain(draft, host, sweep)
+            yield from _unconfirmed(entry, subject, sweep)
+            is_settled = not (entry.marks.withdrawal or entry.maintenance or HOST in entry.memory.faults)
+            if ready and is_settled and sweep.policy.covers(subject.uuid):
+                yield from taking_in(node, subject, ready)
+    yield from node.proposals()
+    # A rollout finishes all that by itself, as it returns the node.
+    if not (entry.maintenance and entry.drain):
+        yield from _unfinished_changes(entry, sweep, draft.cluster.nodes.get(host))
+        yield from _unfinished_drain(draft, host, sweep)
 
 
 def _for_host(draft: LedgerDraft, host: str, sweep: Sweep, mark: Mark) -> Proposal:
@@ -93,38 +73,7 @@ def _fence(gpu: SweptGpu, fault: Fault, sweep: Sweep, mark: Mark) -> Proposal:
     )
 
 
-def _return(entry: Entry, subject: SweptGpu, fault: Fault, sweep: Sweep, now: int) -> Proposal:
-    policy, marks, obstacle = sweep.policy, entry.marks, None
-    if fault.cure >= Cure.OPERATOR:
-        obstacle = f"{NEEDS[fault.cure]} (serial number {fault.serial or 'unknown'}; {evidence(fault)})"
-    elif not is_cured(fault, policy, now):
-        obstacle = NEEDS.get(fault.cure, _progress(fault.clean, policy))
-    text = f"return {subject.label}" + ("" if obstacle else ": it is well again")
-    if subject.uuid != HOST:
-        is_covered = marks.fences[subject.uuid].covers is not None
-        text += ", but an operator's fence keeps it out" if is_covered and not obstacle else ""
-        obstacle = obstacle or (
-            "the host has a fault" if HOST in entry.memory.faults and not marks.withdrawal else None
-        )
-        restarts = sweep.is_running and not (marks.withdrawal or subject.is_offered or is_covered)
-        change = NodeChange(HEAL, lift=(subject.uuid,), rewrite_gpu_list=True)
-        return Proposal(Rank.GPU_RETURN, "return", subject.uuid, text, change, restarts, obstacle)
-    withdrawal, unhealthy, drain = (
-        heals_claim(mark) is not None
-        for mark in (marks.withdrawal, marks.unhealthy, entry.drain.mark if entry.drain else None)
-    )
-    change = NodeChange(
-        HEAL, lift_withdrawal=withdrawal, lift_unhealthy=unhealthy, lift_drain=drain, rewrite_gpu_list=withdrawal
-    )
-    return Proposal(Rank.HOST_RETURN, "return", HOST, text, change, sweep.is_running if withdrawal else drain, obstacle)
-
-
-def _progress(clean: Streak | None, policy: Policy) -> str:
-    sweeps = f"{clean.sweeps if clean else 0} of {policy.clean_sweeps} clean sweeps"
-    return f"it has had {sweeps}, which must span {policy.clean_seconds} s"
-
-
-def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep, now: int) -> Iterator[Proposal]:
+def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep) -> Iterator[Proposal]:
     policy, streaks = sweep.policy, entry.memory.streaks
     for symptom in subject.symptoms:
         if streak := streaks.get(f"{subject.uuid} {symptom.name}"):
@@ -132,20 +81,10 @@ def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep, now: int) -> Ite
                 f"seen in {streak.sweeps} of {policy.confirm_sweeps} sweeps, which must span {policy.confirm_seconds} s"
             )
             text, kind = f"take out {subject.label}: {symptom.message}", "withdraw" if subject.uuid == HOST else "fence"
-            yield Proposal(Rank.MILD_FAULT, kind, subject.uuid, text, NodeChange(HEAL), obstacle=seen)
-    ready = streaks.get(f"{subject.uuid} ready")
-    if ready and not entry.marks.withdrawal and HOST not in entry.memory.faults:
-        # The card that it replaces goes from the record.
-        gone = tuple(uuid for uuid, mark in entry.marks.fences.items() if uuid not in entry.gpus and mark.owner == HEAL)
-        change = NodeChange(HEAL, lift=(subject.uuid,), forget=gone, rewrite_gpu_list=True)
-        obstacle = None
-        if not has_lasted(ready, policy.clean_sweeps, policy.clean_seconds, now):
-            obstacle = _progress(ready, policy)
-        text = f"take in {subject.label}, which is well and not on offer"
-        yield Proposal(Rank.GPU_RETURN, "take_in", subject.uuid, text, change, sweep.is_running, obstacle)
+            yield Proposal(Rank.MILD_FAULT, kind, subject.uuid, text, NodeChange(HEAL), obstacle=seen, is_passing=True)
 
 
-def _repairs(entry: Entry, sweep: Sweep, node: ClusterNode | None) -> Iterator[Proposal]:
+def _unfinished_changes(entry: Entry, sweep: Sweep, node: ClusterNode | None) -> Iterator[Proposal]:
     def repair(text: str, change: NodeChange, restarts: bool) -> Proposal:
         return Proposal(Rank.REPAIR, "repair", HOST, text, change, restarts)
 
@@ -185,4 +124,6 @@ def _unfinished_drain(draft: LedgerDraft, host: str, sweep: Sweep) -> Iterator[P
         order = order_for(draft, host)
         waits = node and is_shrunk_and_busy(draft, host) and (is_draining or not order.is_overdue)
         obstacle = f"it waits for {counted(node.containers or 0, 'container')}" if node and waits else None
-        yield Proposal(Rank.DRAIN, "drain", HOST, "finish its drain", NodeChange(HEAL, emptying=order), False, obstacle)
+        yield Proposal(
+            Rank.DRAIN, "drain", HOST, "finish its drain", NodeChange(HEAL, emptying=order), False, obstacle, True
+        )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from .._ledger.budget import Share
@@ -13,19 +12,22 @@ from .._output.artifact import Artifact, plain_word
 from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, counted, grouped, next_step
 from .._output.out_of_service import of_entry
 from .._records.ledger import Entry
-from .._records.memory import HOST, Cure
+from .._records.memory import HOST, Cure, Fault
 from .._records.node import timestamp
-from .planner import Decision
-from .proposals import NEEDS
+from .._records.repair import TICKET, Outcome
+from .decisions import Decision
+from .needs import needs
 
 Report = dict[str, Any]
+_STEP_FIELDS = ("host", "kind", "subject", "text", "withheld", "error")
 _MOST_LINES, _MOST_COMMANDS = 40, 3
+# Whatever a fault waits for, a person should know once it has been out for so long.
+_OVERDUE_SECONDS = 24 * 3600
 
 
 def heal_report(
     draft: LedgerDraft,
     budget: Share,
-    decisions: Sequence[Decision],
     remarks: Mapping[str, Sequence[str]],
     unswept: Mapping[str, str],
     swept: int,
@@ -34,10 +36,14 @@ def heal_report(
         "format": 1,
         "swept": swept,
         "not_swept": dict(unswept),
-        "steps": [asdict(step) | {"error": None} for step in decisions],
+        "steps": [],
         "remarks": {name: list(texts) for name, texts in remarks.items()},
         **cluster_figures(draft, budget),
     }
+
+
+def steps_of(decisions: Sequence[Decision]) -> list[Report]:
+    return [{name: getattr(each, name) for name in _STEP_FIELDS} for each in decisions]
 
 
 def cluster_figures(draft: LedgerDraft, budget: Share) -> Report:
@@ -51,26 +57,36 @@ def cluster_figures(draft: LedgerDraft, budget: Share) -> Report:
         "working_gpus_out": draft.working_gpus_out(),
         "gpus": sum(draft.sizes()),
         "nodes": {
-            entry.name: _node(entry) for entry in draft.entries.values() if entry.memory.history or not entry.is_plain
+            entry.name: _node(entry, draft.now)
+            for entry in draft.entries.values()
+            if entry.memory.history or not entry.is_plain
         },
     }
 
 
-def _node(entry: Entry) -> Report:
+def _fault(entry: Entry, subject: str, fault: Fault, now: int) -> Report:
+    repair = entry.memory.repair_of(subject)
+    ticket = repair.last(TICKET)
+    return {
+        "gpu": None if subject == HOST else subject,
+        "serial": fault.serial,
+        "since": timestamp(fault.since) if fault.since else None,
+        "evidence": fault.evidence,
+        "needs": needs(fault, repair),
+        "needs_operator": fault.needs_operator or 0 < fault.since < now - _OVERDUE_SECONDS,
+        "needs_restore": fault.cure >= Cure.OPERATOR,
+        "attempts": [
+            {"kind": each.kind, "time": timestamp(each.time), "outcome": each.outcome, "detail": each.detail}
+            for each in repair.attempts
+        ],
+        "ticket": ticket.detail if ticket and ticket.outcome == Outcome.PASSED else None,
+    }
+
+
+def _node(entry: Entry, now: int) -> Report:
     return {
         "out_of_service": of_entry(entry),
-        "faults": [
-            {
-                "gpu": None if subject == HOST else subject,
-                "serial": fault.serial,
-                "since": timestamp(fault.since) if fault.since else None,
-                "evidence": fault.evidence,
-                "needs": NEEDS.get(fault.cure),
-                "needs_operator": fault.cure != Cure.NOTHING,
-                "needs_restore": fault.cure >= Cure.OPERATOR,
-            }
-            for subject, fault in entry.memory.faults.items()
-        ],
+        "faults": [_fault(entry, subject, fault, now) for subject, fault in entry.memory.faults.items()],
         "history": [{"time": timestamp(event.time), "text": event.text} for event in entry.memory.history],
     }
 
@@ -96,7 +112,8 @@ def next_steps(report: Report, command: Callable[..., str], *, is_check_mode: bo
         )
     waiting = [name for name, node in report["nodes"].items() if any(each["needs_restore"] for each in node["faults"])]
     for name in waiting[:_MOST_COMMANDS]:
-        yield next_step(f"To return {name} once its card is repaired or replaced", command("restore", target=name))
+        purpose = f"To test and return {name}'s card once it is repaired or replaced"
+        yield next_step(purpose, command("repair", target=name, repair_retry="true"))
 
 
 def summary(report: Report) -> Iterator[Line]:
@@ -150,7 +167,7 @@ def metrics(report: Report, now: int, part: str, *, succeeded: bool) -> dict[str
         + _series("faults", "Latched faults.", [({"node": name}, len(each)) for name, each in faults.items()])
         + _series(
             "faults_needing_operator",
-            "Those that wait for a person: for a reset, a reboot, a replacement or a restore.",
+            "Those that wait for a person.",
             [({"node": name}, sum(fault["needs_operator"] for fault in each)) for name, each in faults.items()],
         ),
         f"gpufleet-run-{part}.prom": _gauge(

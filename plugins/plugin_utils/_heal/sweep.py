@@ -9,6 +9,8 @@ from ...module_utils._gpu.model import FAILED, Signal
 from ...module_utils._gpu.signal_table import REBOOT, REPLACE, RESET
 from .._gate.gate import Gate
 from .._ledger.changes import NodeReport
+from .._operations.results import Operations
+from .._operations.usage import Usage
 from .._records.memory import Cure
 
 STUCK = "nvidia-smi-stuck"
@@ -51,6 +53,9 @@ class SweptGpu:
     is_offered: bool = True
     # Tells one reset in this boot from the next.
     reset_at: str | None = None
+    # These are filled in only on a node that has a fault, or something out of service.
+    usage: Usage = field(default_factory=Usage)
+    reset_obstacle: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,16 @@ class Policy:
     repeats: int = 3
     ends_holder: bool = False
     shrinks: bool = True
+    evicts: bool = False
+    allows_reset: bool = False
+    allows_reboot: bool = False
+    # An operator runs `repair` or `test_gpus`, and waits for it. Heal's pause and its back-off do not hold then.
+    is_attended: bool = False
+    # The subjects that the operator has named. With none, all are meant.
+    only: tuple[str, ...] = ()
+
+    def covers(self, subject: str) -> bool:
+        return not self.only or subject in self.only
 
 
 @dataclass(frozen=True)
@@ -94,6 +109,15 @@ class Sweep:
     # Its record has an unhealthy mark, and the health script has nothing to report.
     lacks_unhealthy_file: bool = False
     gate: Gate = field(default_factory=Gate)
+    operations: Operations = field(default_factory=Operations)
+    can_test: bool = False
+    just_booted: bool = False
+    # The cards that someone has taken off the list by hand.
+    off_by_hand: tuple[str, ...] = ()
+
+    @property
+    def is_amid_reset(self) -> bool:
+        return any(each.has_begun_reset for each in self.operations.running)
 
     @cached_property
     def is_quiet(self) -> bool:

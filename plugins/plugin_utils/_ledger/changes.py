@@ -65,6 +65,17 @@ class Emptying:
 
 
 @dataclass(frozen=True)
+class OperationOrder:
+    """The order to start an operation on one GPU, or to collect a host's evidence. A node starts each token once."""
+
+    kind: str
+    subject: str
+    token: str
+    # For a ticket: what the ledger knows of the fault and of what was tried.
+    text: str = ""
+
+
+@dataclass(frozen=True)
 class NodeChange:
     """What one node is to undergo. GPUs are named by UUID."""
 
@@ -94,6 +105,13 @@ class NodeChange:
     is_forced: bool = False
     # A rollout has not touched the node, so it returns with the driver that it has.
     keeps_driver: bool = False
+    # The fence is for a test, so it is not made if a container has taken the GPU meanwhile.
+    needs_free_gpus: bool = False
+    # End the containers that hold these GPUs, each with the reason to tell their owners.
+    evict: dict[str, str] = field(default_factory=dict)
+    # Heal has seen the proof that these were reset, which the node's kernel log is to get.
+    was_reset: tuple[str, ...] = ()
+    operations: tuple[OperationOrder, ...] = ()
     remembered: Remembered | None = field(default=None, compare=False)
     # By the controller's clock. Later, another run may have freed the claim.
     not_after: int | None = None
@@ -111,7 +129,7 @@ class NodeChange:
 
     @property
     def visits_node(self) -> bool:
-        return self.changes_service or self.emptying is not None
+        return self.changes_service or self.emptying is not None or bool(self.evict or self.operations)
 
 
 def marks_after(old: Marks, change: NodeChange, dead: Collection[str]) -> Marks:

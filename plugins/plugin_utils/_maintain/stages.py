@@ -32,6 +32,10 @@ _TASKS_SECONDS = 4 * 3600
 
 
 class MaintainedNode:
+    most_attempts = MOST_ATTEMPTS
+    # What the operator can do about a node that we must not reboot.
+    without_reboot = "; set gpufleet_maintain_reboot to false for it"
+
     def __init__(
         self, name: str, host: str, draft: LedgerDraft, rollout: Rollout, plan: Plan, sightings: Mapping[str, Sighting]
     ) -> None:
@@ -50,6 +54,11 @@ class MaintainedNode:
     @property
     def is_in_rollout(self) -> bool:
         return self.entry.maintenance is not None and self.entry.maintenance.rollout == self.rollout.name
+
+    @property
+    def may_use_drain(self) -> bool:
+        """Whether the rollout may go on from the drain that the node has."""
+        return self.entry.drain is not None and self.entry.drain.mark.owner == MAINTAIN
 
     @property
     def is_held(self) -> bool:
@@ -427,7 +436,7 @@ class MaintainedNode:
             del self.plan.waits[self.name]
             self.plan.memory.attempted.append(self.name)
             self._begin_return()
-        elif reasons is not None and progress.attempts < MOST_ATTEMPTS and hold is None:
+        elif reasons is not None and progress.attempts < self.most_attempts and hold is None:
             del self.plan.waits[self.name]
             self.update(stage=Stage.EMPTYING)
             self._before_tasks(hold)

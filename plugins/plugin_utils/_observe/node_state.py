@@ -63,6 +63,12 @@ class NodeState:
     def marks(self) -> Marks:
         return self.record.marks if self.record else NO_MARKS
 
+    @property
+    def has_anything_out(self) -> bool:
+        return (
+            self.marks != NO_MARKS or self.shrunk is not None or (self.record is not None and not self.worker.running)
+        )
+
     @cached_property
     def at_rm(self) -> ClusterNode | None:
         nodes = [] if isinstance(self.cluster, str) else self.cluster.nodes

@@ -73,23 +73,37 @@ def change_node(
     return retry_when_overtaken(host, options, attempt)
 
 
-def apply_change(host: Channel, options: Options, change: NodeChange, *, dry_run: bool) -> Result:
-    """Make a change that the ledger has approved, if this is the node that it names."""
+def apply_change(
+    host: Channel, options: Options, change: NodeChange, *, dry_run: bool, pending_for: str | None = None
+) -> Result:
+    """Make a change that the ledger has approved, if this is the node that it names.
+
+    With `pending_for`, a fence is only begun: it is recorded as pending, and the node gets no new GPU work.
+    """
 
     def attempt() -> Result:
         node = observe_node(host, options, change.remembered)
         check_change_is_for(node, change)
-        return _change(host, options, node, change, dry_run=dry_run) | {"left_out": []}
+        return _change(host, options, node, change, dry_run=dry_run, pending_for=pending_for) | {"left_out": []}
 
     return retry_when_overtaken(host, options, attempt)
 
 
-def _change(host: Channel, options: Options, node: NodeState, change: NodeChange, *, dry_run: bool) -> Result:
+def _change(
+    host: Channel,
+    options: Options,
+    node: NodeState,
+    change: NodeChange,
+    *,
+    dry_run: bool,
+    pending_for: str | None = None,
+) -> Result:
     """Plan and apply, again while the daemon is just starting or a new container postpones the change."""
     deadline, postponed = time.monotonic() + _PATIENCE_SECONDS, list[str]()
     at_first, changed, restarted = node, False, False
     while True:
-        planner = ChangePlanner(node, options, change, postponed[-1] if len(postponed) >= _MOST_POSTPONEMENTS else None)
+        waits_for = postponed[-1] if len(postponed) >= _MOST_POSTPONEMENTS else pending_for
+        planner = ChangePlanner(node, options, change, waits_for)
         try:
             plan = plan_change(planner, dry_run=dry_run)
         except NotYet as error:

@@ -13,9 +13,10 @@ from .._hadoop.services import recovery_gaps
 from .._observe.daemon import manages_files
 from .._observe.holders import Holdings, ListChange, Obstacle, words
 from .._observe.node_state import faults_of
-from .._records.node import OPERATOR
+from .._records.node import OPERATOR, Record
 from .._settings import settings
 from .._settings.gpu_choice import GpuChoice, gpus_after_marks
+from .._settings.hand_edits import taken_off_by_hand
 from .._settings.settings import Wanted
 from .._transaction.host_plan import HostPlan
 from .._transaction.nodemanager_restart import is_left_stopped, obstacle
@@ -51,7 +52,7 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
     in_use = node.devices_in_use
     planner.gpus = gpus = gpus_after_marks(
         node.health,
-        planner.record,
+        _with_reservations(planner),
         planner.marks,
         planner.change.lift,
         present=in_use,
@@ -125,6 +126,17 @@ def plan_gpu_list(planner: ChangePlanner, plan: HostPlan) -> None:
     planner.marks = replace(planner.marks, waiting=None)
 
 
+def _with_reservations(planner: ChangePlanner) -> Record | None:
+    """Give the record, in which an unattended change reserves the cards that someone has taken off the list."""
+    record = planner.record
+    if record is None or planner.change.owner == OPERATOR:
+        return record
+    by_hand = taken_off_by_hand(planner.node, planner.places) - set(planner.change.lift)
+    return replace(
+        record, gpus=tuple(replace(gpu, reserved=gpu.reserved or gpu.uuid in by_hand) for gpu in record.gpus)
+    )
+
+
 def _keep_indexes_and_limit(planner: ChangePlanner, gpus: GpuChoice) -> None:
     if not planner.marks.bars_any:
         return
@@ -161,6 +173,8 @@ def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> t
         plan.warnings.append("gpufleet_end_holder ends no container here, since it is not certain who holds what")
         to_end = []
     check = change.check(to_end)
+    if takers := [name for name, held in holders.holdings.items() if held & _minors_to_test(planner)]:
+        raise ConfigError(f"{takers[0]} has just taken the GPU, so it is not fenced for its test", "Run again.")
 
     if planner.postponed_for:
         return check, planner.postponed_for
@@ -183,10 +197,16 @@ def _check_holders(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice) -> t
 
 def _minors_to_free(planner: ChangePlanner) -> set[int]:
     """Give the GPUs whose holders are to end: those that an operator fences by name with gpufleet_end_holder."""
-    change = planner.change
-    named = change.fence if planner.options["end_holder"] and change.owner == OPERATOR else {}
+    return _minors_to_fence(planner) if planner.options["end_holder"] and planner.change.owner == OPERATOR else set()
+
+
+def _minors_to_test(planner: ChangePlanner) -> set[int]:
+    return _minors_to_fence(planner) if planner.change.needs_free_gpus else set()
+
+
+def _minors_to_fence(planner: ChangePlanner) -> set[int]:
     gpus = [each.gpu for each in planner.node.health.gpus]
-    return {gpu.minor for gpu in gpus if gpu.uuid in named and gpu.minor is not None}
+    return {gpu.minor for gpu in gpus if gpu.uuid in planner.change.fence and gpu.minor is not None}
 
 
 def _holders_are_certain(planner: ChangePlanner, held: Holdings, listed: frozenset[int], used: int) -> bool:
@@ -235,6 +255,9 @@ def _deny_unlisted_gpus(planner: ChangePlanner, plan: HostPlan, gpus: GpuChoice,
         # Check twice. Before the stop, to avoid a needless restart.
         # After it, because only then can no new container take a GPU.
         plan.hooks = replace(plan.hooks, check_before_stop=check, check_after_stop=f"{check} stopped")
+    if check and (to_test := _minors_to_test(planner)):
+        is_free = command("nobody_holds", planner.hierarchy, planner.places.holders, *sorted(to_test)).strip()
+        plan.hooks = replace(plan.hooks, check_after_stop=f"{check} stopped && {is_free}")
     if planner.ended and (freed := _minors_to_free(planner)):
         verify = command("nobody_holds", planner.hierarchy, planner.places.holders, *sorted(freed)).strip()
         plan.hooks = replace(plan.hooks, verify=verify)

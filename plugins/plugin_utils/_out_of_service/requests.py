@@ -16,7 +16,7 @@ from .._output.lines import counted, host_list
 from .._output.results import Refusal
 from .._records.ledger import Entry
 from .._records.node import HEAL, OPERATOR
-from .._records.progress import Progress, Stage
+from .._records.progress import REPAIR_ROLLOUT, Progress, Stage
 from .restore import BY_FORCE
 
 
@@ -66,8 +66,9 @@ def approve_requests(
             change = replace(change, lift_drain=False)
         progress = draft.entries.get(host, Entry()).maintenance
         if change.lift_drain and progress and _is_at_work(draft, progress, request):
+            job = "heal or repair" if progress.rollout == REPAIR_ROLLOUT else "maintain"
             raise Refusal.because_of(
-                {name: f"the rollout {progress.rollout} is at work on it; let maintain finish that first"}
+                {name: f"the rollout {progress.rollout} is at work on it; let {job} finish that first"}
             )
         if change.drain and _shrinks(draft, name, host, request, method):
             is_taken_over = drain is not None and drain.mark.owner != OPERATOR

@@ -46,9 +46,10 @@ def restoration(
     labels, left = {each.gpu.uuid: label(each.gpu) for each in node.health.gpus}, marks_after(marks, change, ())
     wanted = [uuid for uuid in marks.fences if "fence" in kinds and (named is None or uuid in named)]
     bad = {uuid: faults for uuid in wanted if (faults := gate.against_gpu(uuid, left))}
-    notes += [f"{labels.get(uuid, uuid)} stays fenced: {'; '.join(faults)}" for uuid, faults in bad.items()]
-    if named is not None and notes:
-        raise OptionError(f"{'. '.join(notes)}; {BY_FORCE}")
+    swaps = {uuid: text for uuid in bad if (text := _swap_advice(node, uuid))}
+    notes += [f"{labels.get(uuid, uuid)} stays fenced: {'; '.join(bad[uuid])}" for uuid in bad if uuid not in swaps]
+    if named is not None and bad:
+        raise OptionError(". ".join([*swaps.values(), *([f"{'. '.join(notes)}; {BY_FORCE}"] if notes else ())]))
     # A drained node must not start on files that offer a fenced GPU, and a cut-short restart may have been a restore's.
     rewrites = marks.bars_any and ("fence" in kinds or _would_offer_barred_gpu(node))
     change = replace(
@@ -60,11 +61,22 @@ def restoration(
     against_node = "; ".join(gate.against_node(marks_after(marks, change, ()))) or None
     mark = marks.unhealthy if "unhealthy" in kinds and is_whole else None
     notes += [f"it stays unhealthy: {against_node}"] if mark and against_node else []
-    notes = [f"{note}; {BY_FORCE}" for note in notes]
+    notes = [*(f"{note}; {BY_FORCE}" for note in notes), *swaps.values()]
     if named is not None and marks.withdrawal:
         notes.append("all GPUs stay withdrawn; restore without gpufleet_gpus ends that")
     change = replace(change, lift_unhealthy=bool(mark) and not against_node)
     return Restoration(change, tuple(notes), against_node, bool(mark and against_node and mark.owner != HEAL))
+
+
+def _swap_advice(node: NodeState, uuid: str) -> str | None:
+    """Say what to do if this fenced card has left the host, and one that is not on offer has come."""
+    known = {gpu.uuid: gpu for gpu in node.record.gpus} if node.record else {}
+    gpus = [each.gpu for each in node.health.gpus]
+    new = [gpu for gpu in gpus if gpu.uuid not in known or not (known[gpu.uuid].offered or known[gpu.uuid].reserved)]
+    new = [gpu for gpu in new if gpu.uuid and gpu.uuid not in node.marks.fences]
+    if not new or any(gpu.uuid == uuid for gpu in gpus):
+        return None
+    return f"{uuid} has left the host, and {label(new[0])} is new. Run repair, which tests that card and takes it in"
 
 
 def _would_offer_barred_gpu(node: NodeState) -> bool:

@@ -42,7 +42,7 @@ class RebootFacts:
         """Name a daemon on the host whose reboot we cannot judge."""
         spared = ["ResourceManager", *(() if HDFS in forced_past else ("NameNode", "JournalNode"))]
         daemon = next((name for name in spared if name in self.daemons), None)
-        return daemon and f"a {daemon} runs on it, so its reboot is yours to make, as in the tasks"
+        return daemon and f"a {daemon} runs on it, so its reboot is yours to make"
 
 
 def read_reboot_facts(host: Channel, options: Options) -> RebootFacts:

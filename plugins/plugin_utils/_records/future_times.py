@@ -33,6 +33,7 @@ def entry_by(entry: Entry, now: int, claim_seconds: int) -> Entry:
         taken_out={subject: tuple(_by(time, now) for time in times) for subject, times in old.taken_out.items()},
         streaks={name: streak(each) for name, each in old.streaks.items()},
         failures=old.failures and streak(old.failures),
+        reboots=tuple(_by(time, now) for time in old.reboots),
         history=tuple(replace(event, time=_by(event.time, now)) for event in old.history),
     )
     latest = now + claim_seconds

@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from .documents import FORMAT, NEWEST_FORMAT, to_json
 from .memory import Memory
 from .node import NO_MARKS, Mark, Marks
-from .progress import Progress
+from .progress import REPAIR_ROLLOUT, Progress
 
 NAME = "ledger.json"
 BACKUP = f"{NAME}~"
@@ -68,9 +68,14 @@ class Entry:
         return self.marks == NO_MARKS and not (self.drain or self.claims or self.maintenance) and self.memory.is_calm
 
     @property
+    def is_in_repair_rollout(self) -> bool:
+        return self.maintenance is not None and self.maintenance.rollout == REPAIR_ROLLOUT
+
+    @property
     def fits_format_1(self) -> bool:
         has_new_drain = self.drain and (self.drain.mark.covers or self.drain.shrinks)
-        return not (has_new_drain or self.marks.has_covered_marks or self.maintenance or self.rollouts)
+        has_rollouts = self.maintenance or self.rollouts
+        return self.memory.fits_format_1 and not (has_new_drain or self.marks.has_covered_marks or has_rollouts)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 from .node import HEAL, Mark, Marks, heals_claim
+from .repair import Repair
 
 # The subject of a fault that is no single GPU's.
 HOST = "host"
@@ -40,6 +41,17 @@ class Fault:
     # It has only shown signals that come and go.
     is_mild: bool = False
     clean: Streak | None = None
+    # Whether it waits for a person, where its cure and its clean sweeps would suggest otherwise.
+    waits_for_person: bool | None = None
+
+    @property
+    def needs_operator(self) -> bool:
+        usually = self.cure != Cure.NOTHING or self.clean is None
+        return usually if self.waits_for_person is None else self.waits_for_person
+
+    def waiting_for_person(self, waits: bool | None) -> Fault:
+        usual = replace(self, waits_for_person=None)
+        return usual if waits == usual.needs_operator else replace(self, waits_for_person=waits)
 
 
 @dataclass(frozen=True)
@@ -68,10 +80,29 @@ class Memory:
     # Of heal's attempts in a row that failed.
     failures: Streak | None = None
     history: tuple[Event, ...] = ()
+    # By subject, until it is back in service.
+    repairs: dict[str, Repair] = field(default_factory=dict)
+    # When the node was taken for a repair's reboot, in the last week.
+    reboots: tuple[int, ...] = ()
 
     @property
     def is_calm(self) -> bool:
-        return not (self.faults or self.waivers or self.streaks or self.failures)
+        return not (self.faults or self.waivers or self.streaks or self.failures or self.repairs)
+
+    @property
+    def fits_format_1(self) -> bool:
+        return not (self.repairs or self.reboots) and all(
+            each.waits_for_person is None for each in self.faults.values()
+        )
+
+    def repair_of(self, subject: str) -> Repair:
+        return self.repairs.get(subject) or Repair()
+
+    def with_repair(self, subject: str, repair: Repair) -> Memory:
+        return replace(self, repairs=self.repairs | {subject: repair})
+
+    def with_fault(self, subject: str, fault: Fault) -> Memory:
+        return replace(self, faults=self.faults | {subject: fault})
 
     def told(self, now: int, text: str) -> Memory:
         return replace(self, history=(*self.history, Event(now, text))[-_MOST_EVENTS:])
@@ -94,7 +125,8 @@ class Memory:
             return memory
         waived = {subject: Waiver(fault.boot, fault.evidence)} if is_still_bad else {}
         faults = {name: other for name, other in self.faults.items() if name != subject}
-        return replace(memory, faults=faults, waivers=self.waivers | waived)
+        repairs = {name: other for name, other in self.repairs.items() if name != subject}
+        return replace(memory, faults=faults, waivers=self.waivers | waived, repairs=repairs)
 
     def after(self, now: int, old: Marks, new: Marks, still_bad: tuple[str, ...]) -> Memory:
         """Enter each difference between the node's old marks and its new ones."""

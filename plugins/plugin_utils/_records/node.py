@@ -12,7 +12,7 @@ from .documents import FORMAT, NEWEST_FORMAT, read_as
 
 NAME = "node.json"
 # Who may undo a mark: an operator any, the others only their own.
-OPERATOR, HEAL, CONFIGURE, MAINTAIN = "operator", "heal", "configure", "maintain"
+OPERATOR, HEAL, CONFIGURE, MAINTAIN, TEST_GPUS = "operator", "heal", "configure", "maintain", "test_gpus"
 
 
 def timestamp(seconds: float) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 # What a rollout has come to on a node, once it is over there.
 DONE, SKIPPED = "done", "skipped"
+# The rollout in which a repair reboots a node. No rollout of a user's can have this name.
+REPAIR_ROLLOUT = "GPU repair"
 
 
 class Stage:

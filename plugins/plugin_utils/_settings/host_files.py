@@ -67,6 +67,10 @@ class Places:
         return f"{self.state_dir}/offered-gpus"
 
     @property
+    def missing_at_boot(self) -> str:
+        return f"{self.state_dir}/missing-at-boot"
+
+    @property
     def holders(self) -> str:
         return f"{self.state_dir}/holders"
 
@@ -109,7 +113,7 @@ class Places:
             *(posixpath.dirname(path) for path in (self.boot_script, *self.unit_files[:1])),
         ]
         return (
-            command("rm", "-f", self.boot_stamp, self.holders, self.timeout_note)
+            command("rm", "-f", self.boot_stamp, self.missing_at_boot, self.holders, self.timeout_note)
             # GPUs that stay off the list stay denied, and a later run must know which rules are ours.
             + f"grep -qs '[0-9]' {shlex.quote(self.denied_minors)} || {command('rm', '-f', self.denied_minors)}"
             + command("as_user", "rm", "-f", f"{self.health_cache}/site-answer")

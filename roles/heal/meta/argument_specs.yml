@@ -8,8 +8,16 @@ argument_specs:
         description: The group of the ResourceManagers' hosts.
         type: str
         default: resourcemanagers
+      gpufleet_allow_gpu_reset:
+        description: Consent for C(heal) and C(repair) to reset a single fenced GPU that nothing holds.
+        type: bool
+        default: false
       gpufleet_allow_killing_containers:
         description: Restart a busy NodeManager even where that kills its containers; or mark a busy node unhealthy.
+        type: bool
+        default: false
+      gpufleet_allow_reboot:
+        description: Consent for C(maintain), C(heal) and C(repair) to reboot a node that is empty.
         type: bool
         default: false
       gpufleet_ca_file:
@@ -39,6 +47,10 @@ argument_specs:
         description:
           - End the containers that hold a GPU which you fence by name.
           - Heal, and a fence of all GPUs, end only a container that would keep the fence pending.
+        type: bool
+        default: false
+      gpufleet_evict_from_failed_gpus:
+        description: Consent for C(heal) and C(repair) to end any container that holds a failed GPU.
         type: bool
         default: false
       gpufleet_executor_cfg:
@@ -141,6 +153,10 @@ argument_specs:
         description: A directory on the ResourceManagers' hosts for heal's metrics, such as node_exporter's textfile
           one.
         type: str
+      gpufleet_namenode_url:
+        description: The NameNodes' web addresses, with their ports. By default those in the NodeManager's files.
+        type: list
+        elements: str
       gpufleet_nm_start_command:
         description: The shell command that starts the NodeManager, on a host where it is no systemd unit.
         type: str
@@ -167,10 +183,29 @@ argument_specs:
       gpufleet_reason:
         description: Why something is taken out of service. It is recorded, with who and when.
         type: str
+      gpufleet_reboot_command:
+        description: The shell command that reboots a node, which runs on it as root. It can be a power cycle.
+        type: str
+        default: shutdown -r now
+      gpufleet_reboot_timeout:
+        description: Seconds that a host may take to come back from a reboot.
+        type: int
+        default: 1200
       gpufleet_report_dir:
         description: The directory on the controller for the reports.
         type: path
         default: gpufleet-report
+      gpufleet_reset_stops_units:
+        description: The systemd units that are stopped for a reset if the GPU is in use without that, and started
+          again.
+        type: list
+        elements: str
+        default:
+          - dcgm-exporter
+          - nvidia-dcgm-exporter
+          - nvidia-dcgm
+          - dcgm
+          - nvsm
       gpufleet_restart_timeout:
         description: Seconds that a daemon may take to stop, and again to come up, before the change is rolled back.
         type: int
@@ -203,6 +238,27 @@ argument_specs:
         description: Our records and scripts on a host. Root must own it and every directory above it.
         type: str
         default: /var/lib/gpufleet
+      gpufleet_test_command:
+        description:
+          - Your own test, a shell command that runs as root for each GPU, with its UUID in C(CUDA_VISIBLE_DEVICES).
+          - V(0) passes; V(75), V(126) and V(127) mean that it could not run; anything else, or a timeout, fails.
+        type: str
+      gpufleet_test_dcgm_level:
+        description: The level of C(dcgmi diag). V(2) takes about 2 minutes, V(3) about 15, and V(4) about an hour.
+        type: int
+        choices:
+          - 2
+          - 3
+          - 4
+        default: 2
+      gpufleet_test_seconds:
+        description: For how long the built-in test loads a GPU.
+        type: int
+        default: 60
+      gpufleet_test_timeout:
+        description: Seconds after which a GPU's test has failed.
+        type: int
+        default: 1800
       gpufleet_validate_certs:
         description: Whether to check the daemons' certificates.
         type: bool

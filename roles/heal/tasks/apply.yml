@@ -2,7 +2,7 @@
 - name: Change the nodes
   block:
     - name: Apply
-      gpufleet.yarn._apply_change:
+      gpufleet.yarn._apply_heal:
         assignment: "{{ __gpufleet_claimed.assignments[inventory_hostname] }}"
       when: inventory_hostname in __gpufleet_claimed.assignments | default({})
       register: __gpufleet_applied

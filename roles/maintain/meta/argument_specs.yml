@@ -13,7 +13,7 @@ argument_specs:
         type: bool
         default: false
       gpufleet_allow_reboot:
-        description: Consent to rebooting a node that is empty.
+        description: Consent for C(maintain), C(heal) and C(repair) to reboot a node that is empty.
         type: bool
         default: false
       gpufleet_ca_file:
@@ -217,8 +217,7 @@ argument_specs:
         default: /var/lib/gpufleet
       gpufleet_target:
         description:
-          - The workers to fence, drain, mark, restore or maintain, as host patterns. Only C(maintain) does without
-            it.
+          - The workers that a playbook is for, as host patterns. Only C(maintain) and C(repair) do without it.
           - Give it with C(-e), since it chooses the play's hosts.
         type: list
         elements: str

@@ -191,8 +191,7 @@ argument_specs:
         default: /var/lib/gpufleet
       gpufleet_target:
         description:
-          - The workers to fence, drain, mark, restore or maintain, as host patterns. Only C(maintain) does without
-            it.
+          - The workers that a playbook is for, as host patterns. Only C(maintain) and C(repair) do without it.
           - Give it with C(-e), since it chooses the play's hosts.
         type: list
         elements: str

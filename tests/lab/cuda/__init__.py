@@ -9,7 +9,7 @@ from ..controller import CHECKOUT
 from ..requirements import require_program
 from .translate import translate
 
-PTX = CHECKOUT / "plugins/plugin_utils/_gpu_work/load_test.ptx"
+PTX = CHECKOUT / "plugins/plugin_utils/_operations/load_test.ptx"
 CARD_MIB = 16
 # Words have 64 bits.
 CARD_WORDS = CARD_MIB * 2**20 // 8

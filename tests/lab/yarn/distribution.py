@@ -45,9 +45,9 @@ def jars(version, pom=_POM):
         maven = [require_program("mvn", "maven"), "--batch-mode", "--quiet", "--file", pom]
         options = [f"-Dhadoop.version={version}", f"-DoutputDirectory={target}", "-DincludeScope=runtime"]
         options += ["-Psmoke-test"] if version == DEFAULT_VERSION and pom == _POM else []
-        _build([*maven, "dependency:copy-dependencies", *options])
+        run_build([*maven, "dependency:copy-dependencies", *options])
 
-    return _cached(f"hadoop-{version}-{_digest([pom])}", fetch)
+    return cached(f"hadoop-{version}-{_digest([pom])}", fetch)
 
 
 def classes(sources, version):
@@ -55,9 +55,9 @@ def classes(sources, version):
     libraries = jars(version)
 
     def compile_into(target):
-        _build([require_program("javac", _JDK), "-proc:none", "-cp", f"{libraries}/*", "-d", target, *sources])
+        run_build([require_program("javac", _JDK), "-proc:none", "-cp", f"{libraries}/*", "-d", target, *sources])
 
-    return _cached(f"classes-{version}-{_digest(sources)}", compile_into)
+    return cached(f"classes-{version}-{_digest(sources)}", compile_into)
 
 
 def _cache():
@@ -71,7 +71,7 @@ def _cache():
     return path
 
 
-def _cached(name, fill):
+def cached(name, fill):
     entry = _cache() / name
     if entry.exists():
         return entry
@@ -87,7 +87,7 @@ def _cached(name, fill):
     return entry
 
 
-def _build(command):
+def run_build(command):
     process = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, umask=0o022)
     if process.returncode:
         raise RuntimeError(f"{command[0]} failed:\n{process.stdout}")

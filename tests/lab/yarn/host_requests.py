@@ -1,9 +1,11 @@
-"""Does what a worker's `shutdown`, `reboot` and `install-driver` ask for."""
+"""Does what a worker's `shutdown`, `reboot`, `install-driver` and `nvidia-smi -r` ask for."""
 
 import threading
 import time
 import traceback
 from contextlib import contextmanager
+
+from ..resets import answer_changes
 
 _DOWN_SECONDS = 3
 
@@ -24,6 +26,7 @@ def answering_requests(cluster):
 
 def _serve(cluster, host, is_over):
     while not is_over.wait(0.2):
+        answer_changes(host)
         for request in (path for path in host.requests.iterdir() if not path.suffix):
             try:
                 _answer(cluster, host, request)
@@ -52,6 +55,5 @@ def _reboot(cluster, host):
     time.sleep(_DOWN_SECONDS)
     if had_datanode:
         cluster.datanodes.start(host)
-    # As an enabled unit does, also on a node that is excluded.
-    host.start(wait=False)
-    host.is_down = False
+    if not host.stays_down:
+        host.power_on()

@@ -16,7 +16,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 YARN_ACCOUNT = pwd.getpwnam(YARN_USER)
 NATIVE_EXECUTOR = os.environ.get("GPUFLEET_LAB_EXECUTOR")
 # The daemons' account may be unable to reach the Python of the tests.
-_SYSTEM_PYTHON = "/usr/bin/python3"
+SYSTEM_PYTHON = "/usr/bin/python3"
 
 LOG4J = """\
 log4j.rootLogger=INFO,console
@@ -62,7 +62,7 @@ def install_executor(host, path=None):
         # Its containers link themselves here.
         (host.root / "proc").chmod(0o777)
     else:
-        texts = {"PYTHON": _SYSTEM_PYTHON, "SCRIPT": script, "ROOT": host.root}
+        texts = {"PYTHON": SYSTEM_PYTHON, "SCRIPT": script, "ROOT": host.root}
         constants = [f"-DCALLER={YARN_ACCOUNT.pw_uid}", *(f'-D{name}="{text}"' for name, text in texts.items())]
         compiler = require_program("cc", "gcc")
         subprocess.run([compiler, *constants, "-o", path, PROGRAMS / "setuid-launcher.c"], check=True)

@@ -5,6 +5,7 @@ import shutil
 import stat
 import uuid
 
+from ..gpus import ECC_FAULT
 from ..host import IS_ROOT
 from . import cgroups
 from .daemon import DaemonHost
@@ -31,6 +32,8 @@ class NodeManagerHost(DaemonHost):
         self._nodes_at_rm = nodes_at_rm
         # Those that it was asked for through its own `shutdown`.
         self.reboots = 0
+        # It does not come up from the next of those until `power_on`.
+        self.stays_down = False
 
     def mount_devices(self, controller):
         """A group of the host's own plays the whole controller, so any hierarchy name is safe to use in it."""
@@ -54,7 +57,26 @@ class NodeManagerHost(DaemonHost):
         for name, minor in wanted.items():
             os.mknod(self.root / "dev" / name, kind, os.makedev(_NVIDIA_MAJOR, minor))
             os.chmod(self.root / "dev" / name, 0o666)
+        # By these the lab's Spark tasks know that their GPU would give an error.
+        failed = {f"failed-nvidia{gpu.minor}" for gpu in self.gpus if ECC_FAULT.items() <= gpu.values.items()}
+        for marker in (self.root / "dev").glob("failed-*"):
+            if marker.name not in failed:
+                marker.unlink(missing_ok=True)
+        for name in failed:
+            (self.root / "dev" / name).touch()
         return self
+
+    def has_client(self, gpu):
+        """A container has the GPU open from its start, whatever a fence denies it later."""
+        holders = self.state_dir / "holders"
+        rows = [line.split() for line in holders.read_text().splitlines() if line] if holders.exists() else []
+        members = (self.hierarchy / name / "cgroup.procs" for name, *minors in rows if str(gpu.minor) in minors)
+        return super().has_client(gpu) or any(path.exists() and path.read_text() for path in members)
+
+    def power_on(self):
+        """As an enabled unit does, it starts the daemon also on a node that is excluded."""
+        self.start(wait=False)
+        self.is_down = self.stays_down = False
 
     def reboot(self, start=True):
         """Every process ends, the kernel forgets its cgroups and its log, and the daemon starts as at a boot."""
@@ -105,6 +127,8 @@ class NodeManagerHost(DaemonHost):
         self.write("dev/kmsg", "6,1,0,-;Linux version 6.1.0\n")
         if self.driver_fault == "mismatch":
             self.driver_fault = None
+        for gpu in (gpu for gpu in self.gpus if gpu.cured_by):
+            gpu.values, gpu.lost = {}, False
         self.apply()
 
     def get(self, path):

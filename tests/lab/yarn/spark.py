@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..host import IS_ROOT
-from .distribution import _build, _cached, java_command
-from .installation import _SYSTEM_PYTHON, PROGRAMS
+from .distribution import cached, java_command, run_build
+from .installation import PROGRAMS, SYSTEM_PYTHON
 from .processes import is_alive, wait_for
 
 VERSION = "3.5.3"
@@ -34,9 +34,9 @@ def spark_home():
     """Install PySpark into the lab's cache, unless it is there."""
 
     def install(target):
-        _build([sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, f"pyspark=={VERSION}"])
+        run_build([sys.executable, "-m", "pip", "install", "--no-deps", "--target", target, f"pyspark=={VERSION}"])
 
-    return _cached(f"pyspark-{VERSION}", install) / "pyspark"
+    return cached(f"pyspark-{VERSION}", install) / "pyspark"
 
 
 def start_spark(cluster, executors=3):
@@ -93,7 +93,7 @@ def _properties(home, directory, executors, java_options, environment):
         "master": "yarn",
         "ui.enabled": "false",
         "driver.host": "127.0.0.1",
-        "pyspark.python": _SYSTEM_PYTHON,
+        "pyspark.python": SYSTEM_PYTHON,
         "local.dir": directory,
         "yarn.stagingDir": directory.as_uri(),
         "yarn.jars": f"local:{home}/jars/*",

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ....module_utils._gpu.facts import label
 from ....module_utils._gpu.model import FAILED
 from ..._hadoop import discovery, keys
+from ..._hadoop.daemon_files import GPU_LIST
 from ..._hadoop.device_list import Device
 from ..._output.lines import ERROR, WARNING
 from .rule import HOST, Found, RuleSet
@@ -27,7 +28,10 @@ def _about_list(node: Node, message: str) -> Found:
     if usable and all(gpu.index is not None and gpu.minor is not None for gpu in usable):
         pairs = ",".join(f"{gpu.index}:{gpu.minor}" for gpu in usable)
         fix = f"Set {keys.DEVICES} to {pairs} and restart the NodeManager once it is idle."
-    return Found(message, node.place(keys.DEVICES), fix)
+    place = node.place(keys.DEVICES)
+    if place and place.file.endswith(f"/{GPU_LIST}"):
+        fix = "Run `configure`, which writes this list. For a new card run `repair`, which tests it and takes it in."
+    return Found(message, place, fix)
 
 
 @RULES.add(

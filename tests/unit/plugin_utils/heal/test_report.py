@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import yaml
 
-from plugins.plugin_utils._heal.report import heal_report, metrics, summary
+from plugins.plugin_utils._heal.report import heal_report, metrics, steps_of, summary
 from tests.lab.simulation import WORN, XID, Fleet
 from tools.module_docs import ROOT
 
@@ -16,7 +16,10 @@ def report_of_a_worn_card(name):
     fleet.heal()
     steps, draft = fleet.heal(), fleet.draft()
     draft.entries["n0"] = replace(draft.entries["n0"], name=name)
-    return heal_report(draft, fleet.guards.budget, steps, {}, {"n9": "no route"}, 19) | {"acted": True}
+    return heal_report(draft, fleet.guards.budget, {}, {"n9": "no route"}, 19) | {
+        "acted": True,
+        "steps": steps_of(steps),
+    }
 
 
 def test_a_name_stays_one_label():

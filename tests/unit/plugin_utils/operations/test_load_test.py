@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pytest
 
-from plugins.plugin_utils._gpu_work import load_test
+from plugins.plugin_utils._operations import load_test
 from tests.lab.controller import scratch_directory
 from tests.lab.cuda import CARD_WORDS, PTX, install_cuda
 from tests.lab.cuda.translate import translate

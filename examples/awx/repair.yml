@@ -1,0 +1,3 @@
+---
+- name: Repair GPUs
+  ansible.builtin.import_playbook: gpufleet.yarn.repair

@@ -1,0 +1,86 @@
+"""Who has a GPU, and whether it can be reset or tested."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...module_utils._gpu.model import Gpu, integer
+from ...module_utils._shell import excerpt
+from .._observe.holders import Holdings, parse_holdings
+from .._observe.node_state import NodeState
+from .._observe.running_nodemanager import ENDED
+
+_BEFORE_AMPERE = ("Kepler", "Maxwell", "Pascal", "Volta", "Turing")
+# Up to this driver, the manual allows no reset while any GPU of the host is in use.
+_LAST_STRICT_DRIVER = 535
+
+
+@dataclass(frozen=True)
+class Usage:
+    # Whether YARN could give it to a new container.
+    is_available_to_yarn: bool = False
+    # The live containers that may hold it, and those of them that surely do.
+    holders: tuple[str, ...] = ()
+    sure_holders: tuple[str, ...] = ()
+    # The pid of each compute process on it.
+    processes: tuple[str, ...] = ()
+
+    @property
+    def user(self) -> str | None:
+        """Name something that has the GPU."""
+        return next(iter(self.holders), None) or next((f"the process {pid}" for pid in self.processes), None)
+
+
+def cgroup_holdings(node: NodeState, state_dir: str) -> Holdings:
+    """Give the minors of each container, by its cgroup. A fence hides a GPU there, so it has saved who had it."""
+    running = node.worker.running
+    content = node.worker.daemon.user.read_file(f"{state_dir}/holders")
+    saved = parse_holdings(content.decode("ascii", "replace") if isinstance(content, bytes) else "")
+    listed = {device.minor for device in node.devices_in_use or ()}
+    openable = running.openable if running else {}
+    return {name: minors & listed | saved.get(name, frozenset()) for name, minors in openable.items()}
+
+
+def usage_of(node: NodeState, gpu: Gpu, state_dir: str) -> Usage:
+    running, devices = node.worker.running, node.devices_in_use
+    processes = [each for each in gpu.processes if "C" in (each.type or "C")]
+    pids = tuple(str(each.pid) for each in processes)
+    if running is None:
+        return Usage(False, tuple(sorted(node.worker.orphans)), (), pids)
+    is_listed = devices is None or any(device.minor == gpu.minor for device in devices)
+    is_closed = (
+        node.shrunk or node.marks.waiting or node.marks.unhealthy or (node.at_rm and node.at_rm.state.is_excluded)
+    )
+    live = {name for name, state in (running.containers or {}).items() if state not in ENDED}
+    holdings = {name: minors for name, minors in cgroup_holdings(node, state_dir).items() if name in live}
+    by_cgroup = {name for name, minors in holdings.items() if gpu.minor in minors}
+    assigned = {name for name, minor in running.assigned or () if minor is not None and minor == gpu.minor}
+    named = assigned | {each.container for each in processes if each.container and each.container in live}
+    # A container that YARN has not restricted, as under Docker, seems to hold every GPU.
+    has_gpus = {name for name, _ in running.assigned or ()}
+    sole = {name for name in by_cgroup if name in has_gpus or len(holdings[name]) < len(node.health.gpus)}
+    sure = (named | sole if len(by_cgroup) == 1 else named) & holdings.keys()
+    return Usage(is_listed and not is_closed, tuple(sorted(named | by_cgroup)), tuple(sorted(sure)), pids)
+
+
+def reset_obstacle(node: NodeState, gpu: Gpu) -> str | None:
+    """Say why this GPU cannot be reset by itself, whatever its containers do."""
+    snapshot, architecture = node.worker.gpus, gpu.text("product_architecture") or "Pascal"
+    assert snapshot is not None
+    has_switches = snapshot.pci is not None and bool(snapshot.pci.nvswitches)
+    is_old_driver = (integer(node.health.driver_version) or 0) <= _LAST_STRICT_DRIVER
+    strays = [each for each in gpu.processes if each.container is None]
+    obstacles = {
+        "nvidia-smi cannot reach it": not gpu.values,
+        "it is a vGPU": gpu.text("gpu_virtualization_mode/virtualization_mode") == "VGPU",
+        "it drives a display": gpu.text("display_active") == "Enabled",
+        "a reset would remove its MIG instances": gpu.text("mig_mode/current_mig") == "Enabled",
+        "before Ampere, linked GPUs must be reset together": architecture in _BEFORE_AMPERE and gpu.active_nvlinks,
+        "on an NVSwitch it needs the fabric manager, which does not run": architecture == "Ampere"
+        and has_switches
+        and not snapshot.fabric_manager_runs,
+        f"drivers up to {_LAST_STRICT_DRIVER} allow none while other GPUs are in use": is_old_driver
+        and any(each.gpu.processes for each in node.health.gpus if each.gpu is not gpu),
+        f"a process outside YARN has it ({excerpt(', '.join(str(each.pid) for each in strays))})": strays,
+    }
+    return next((text for text, is_present in obstacles.items() if is_present), None)

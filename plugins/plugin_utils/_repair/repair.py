@@ -1,0 +1,135 @@
+"""The job `repair`: heal's own plan for the targets, with what an operator has fenced, carried through to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ...module_utils._options import BUDGET_GUARD, GATE, REQUEST, OptionError, Spec
+from .._ansible.options import Options
+from .._ansible.play import Play
+from .._gate.gate import TEST_FAILED
+from .._heal.decisions import RETURNS, Decision
+from .._heal.faults import subjects
+from .._heal.passes import Observations, Pass
+from .._heal.planner import HealPlan, plan_heal, why_left_alone
+from .._heal.sweep import Sweep
+from .._ledger.draft import LedgerDraft
+from .._output.lines import Line, next_step
+from .._records.ledger import Entry
+from .._records.memory import HOST, Cure, Fault
+from .._records.node import HEAL
+from .._records.progress import Stage
+from .._records.repair import Outcome
+from .rounds import ROUNDS_SPEC, Job, Rounds, Verdict
+
+REPAIR_SPEC: Spec = {
+    **ROUNDS_SPEC,
+    "force": REQUEST["force"],
+    "force_past": REQUEST["force_past"],
+    "repair_wait": {"type": "int"},
+    "repair_retry": {"type": "bool", "default": False},
+}
+
+
+class RepairJob(Job):
+    playbook = "repair"
+
+    def __init__(self, play: Play, options: Options) -> None:
+        super().__init__(play, options)
+        if options["force"] or {BUDGET_GUARD, GATE} & set(options["force_past"]):
+            raise OptionError(
+                "repair is never forced past the budget or the gate. Raise gpufleet_max_unavailable, or use restore; "
+                "gpufleet_force_past lifts the other guards of a reboot"
+            )
+        self.guards = replace(self.guards, forced_past=tuple(options["force_past"]))
+        self.wait_seconds = options["repair_wait"]
+
+    def plan(self, draft: LedgerDraft, seen: Observations, rounds: Rounds) -> HealPlan:
+        for name, sweep in seen.sweeps.items():
+            host = draft.observe(name, sweep.report)
+            if not why_left_alone(entry := draft.entries[host], sweep):
+                is_retry = self.options["repair_retry"] and not rounds.has_claimed
+                draft.put(host, with_adopted_marks(begun_anew(entry, sweep) if is_retry else entry, sweep))
+        return plan_heal(draft, seen.sweeps, self.guards, seen.sightings, list(seen.unswept))
+
+    def verdicts(self, this: Pass, name: str, decisions: Sequence[Decision], rounds: Rounds) -> list[Verdict]:
+        sweep = this.seen.sweeps[name]
+        entry = this.draft.entries[this.draft.key_of(name, sweep.report)]
+        returned = [
+            Verdict(
+                each.subject, "returned", each.text.replace("return ", "returned ", 1).replace("take in", "took in", 1)
+            )
+            for each in rounds.taken
+            if each.host == name and each.kind in RETURNS
+        ]
+        waiting = [
+            Verdict(each.subject, "waiting" if each.goes_on else "failed", f"could not {each.text} -- {reason}", True)
+            for each in decisions
+            if (reason := each.error or each.withheld)
+        ]
+        others = [
+            Verdict(
+                gpu.uuid,
+                "left",
+                f"{gpu.label} stays fenced, since it shows no fault; name it in gpufleet_gpus to test and return it",
+            )
+            for gpu in sweep.gpus
+            if gpu.uuid in entry.marks.fences and gpu.uuid not in entry.memory.faults and not sweep.policy.only
+        ]
+        if entry.drain and not entry.maintenance and HOST not in entry.memory.faults:
+            others.append(Verdict(HOST, "left", f"it stays drained, {entry.drain.mark}"))
+        is_quiet = not (returned or decisions or others)
+        return [*returned, *others, *waiting] if not is_quiet else [Verdict(HOST, "well", "there is nothing to repair")]
+
+    def closing_lines(self, draft: LedgerDraft, rounds: Rounds) -> Iterator[Line]:
+        def hosts(outcome: str) -> str:
+            return ",".join(
+                name for name, own in rounds.verdicts.items() if any(each.outcome == outcome for each in own)
+            )
+
+        if draft.switch.tripped:
+            yield next_step(
+                f"The breaker has tripped: {draft.switch.tripped.reason}. Look into it. Then",
+                self.play.command("resume_heal"),
+            )
+        elif waiting := hosts("waiting"):
+            yield next_step("To go on", self.play.command("repair", target=waiting))
+        elif failing := hosts("failed"):
+            yield next_step("Once that is dealt with", self.play.command("repair", target=failing, repair_retry="true"))
+
+
+def with_adopted_marks(entry: Entry, sweep: Sweep) -> Entry:
+    """Take on an operator's fence or withdrawal, if what it bars has a fault, or is named."""
+    memory = entry.memory
+    for subject in subjects(entry, sweep):
+        name = subject.uuid
+        mark = entry.marks.withdrawal if name == HOST else entry.marks.fences.get(name)
+        failure = sweep.gate.gpus[name].evidence.get(TEST_FAILED) if name in sweep.gate.gpus else None
+        is_wanted = name in sweep.policy.only or name in memory.faults or subject.symptoms or failure
+        if mark is None or mark.owner == HEAL or not (is_wanted and sweep.policy.covers(name)):
+            continue
+        memory = memory.with_repair(name, replace(memory.repair_of(name), adopted=mark.since))
+        if name not in memory.faults:
+            # With no `since`, the breaker does not count it.
+            evidence, cure = ({TEST_FAILED: failure}, Cure.RESET) if failure else ({"mark": mark.reason}, Cure.NOTHING)
+            memory = memory.with_fault(
+                name, Fault(0, sweep.boot, evidence, cure, subject.serial, reset_at=subject.reset_at)
+            )
+    return replace(entry, memory=memory)
+
+
+def begun_anew(entry: Entry, sweep: Sweep) -> Entry:
+    """Forget the attempts that have ended, and that a card was given up. Whatever still shows is latched again."""
+    memory, covers, progress = entry.memory, sweep.policy.covers, entry.maintenance
+    for name, repair in memory.repairs.items():
+        open_ones = tuple(each for each in repair.attempts if each.outcome == Outcome.RUNNING)
+        memory = memory.with_repair(name, replace(repair, attempts=open_ones)) if covers(name) else memory
+    for name, fault in memory.faults.items():
+        if covers(name) and (fault.cure >= Cure.OPERATOR or TEST_FAILED in fault.evidence):
+            evidence = {signal: text for signal, text in fault.evidence.items() if signal != TEST_FAILED}
+            memory = memory.with_fault(name, replace(fault, cure=Cure.NOTHING, evidence=evidence or fault.evidence))
+    taken_out = {name: times for name, times in memory.taken_out.items() if not covers(name)}
+    if progress and entry.is_in_repair_rollout and progress.failure and entry.drain:
+        progress = replace(progress, stage=Stage.EMPTYING, failure=None, attempts=1)
+    return replace(entry, maintenance=progress, memory=replace(memory, taken_out=taken_out, reboots=()))

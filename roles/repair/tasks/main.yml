@@ -1,0 +1,12 @@
+---
+- name: Repair GPUs
+  ansible.builtin.import_role:
+    name: gpufleet.yarn._rounds
+  vars:
+    __gpufleet_action: repair
+
+- name: Fail
+  ansible.builtin.import_role:
+    name: gpufleet.yarn._fail
+  vars:
+    __gpufleet_blame: "{{ __gpufleet_round }}"
