@@ -38,7 +38,19 @@ def is_changing(host):
 def present_violations(cluster):
     if cluster.active_rm() is None:
         return ["no ResourceManager is active"]
-    checks = (_daemons, _jobs, _fences, _drains, _rollout, _safe_mode, _configuration, _settings, _files, _leftovers)
+    checks = (
+        _daemons,
+        _jobs,
+        _fences,
+        _drains,
+        _rollout,
+        _repair,
+        _safe_mode,
+        _configuration,
+        _settings,
+        _files,
+        _leftovers,
+    )
     return [text for check in checks for text in check(cluster)]
 
 
@@ -102,6 +114,25 @@ def _rollout(cluster):
         entry = ledger.get("nodes", {}).get(host.address, {})
         if "maintenance" in entry or entry.get("rollouts", {}).get(f"r{number}") != "done":
             yield f"{IDLE}: {path} does not have it as done, but as {entry.get('maintenance')}"
+
+
+def _repair(cluster):
+    busy, host, cure = cluster.hosts[BUSY], cluster.hosts.get(IDLE), cluster.goal.repaired_by
+    if cluster.goal.has_ticket and not list(busy.state_dir.glob("cards/*/ticket.txt")):
+        yield f"{BUSY}: there is no ticket"
+    if cure is None:
+        return
+    counts, wanted = (host.gpus[0].resets, host.reboots), (cure == "reset", cure == "reboot")
+    if host.gpus[0].values or (counts != wanted and not cluster.may_retry) or any(gpu.resets for gpu in host.gpus[1:]):
+        yield f"{IDLE}: its GPU shows {host.gpus[0].values}, after {counts} resets and reboots"
+    if not any("site 0" in path.read_text() for path in host.state_dir.glob("cards/*/*-test/state")):
+        yield f"{IDLE}: its GPU has passed no test"
+    if cure == "reset" and cluster.victim.containers()[0].is_alive():
+        yield f"{IDLE}: the failed GPU's container lives"
+    for path, ledger in cluster.ledgers().items():
+        entry = ledger.get("nodes", {}).get(host.address, {})
+        if "maintenance" in entry or entry.get("memory", {}).keys() & {"faults", "repairs"}:
+            yield f"{IDLE}: {path} still has a repair: {entry}"
 
 
 def _safe_mode(cluster):

@@ -40,6 +40,9 @@ class Goal:
     shrunk: frozenset = frozenset()
     # Whether the idle node has been through the latest rollout.
     is_upgraded: bool = False
+    # What the idle node's first GPU has had before its test: a "reset", a "reboot" or "nothing".
+    repaired_by: str | None = None
+    has_ticket: bool = False
     in_safe_mode: bool = False
     armed: bool = False
     # The hosts whose daemon runs with the setting of the configure stories.
@@ -65,6 +68,8 @@ class BusyCluster(Cluster):
         self.expired_runs = set()
         self.standing_fences = set()
         self.rollouts = 0
+        # Whether a repair may begin anew, as its operator would let it after a fault has spoilt an attempt.
+        self.may_retry = False
         # The workers whose NodeManager the lab has killed, which erases an override.
         self.crashed = set()
 

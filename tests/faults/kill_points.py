@@ -11,7 +11,7 @@ from .tripwire import Tripwire
 def interrupt(cluster, act, number, blow):
     """The run's steps and its output. With fewer steps than `number` it was a clean run, and must have succeeded."""
     begin(cluster, act)
-    with Tripwire(cluster).laid() as tripwire:
+    with Tripwire(cluster, at_leases=act.strikes_at_leases).laid() as tripwire:
         tripwire.after_step(number, blow)
         tripwire.process = act.start(cluster)
         output = finish(tripwire.process)

@@ -64,6 +64,7 @@ def survive(cluster, act, faults, blow, random):
     _override_again(cluster)
     if tripwire.process.returncode or present_violations(cluster):
         cluster.age_heals_failures()
+        cluster.may_retry = True
         outputs.append(run_again(cluster, act))
         _override_again(cluster)
     check(cluster, *outputs)

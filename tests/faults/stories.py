@@ -1,15 +1,18 @@
 """What an operator does. Each story is an act and its undoing, so one cluster serves them all."""
 
+import shutil
 from dataclasses import dataclass, field
 
 from tests.lab.gpus import ECC_FAULT
-from tests.lab.operating import start_playing
+from tests.lab.operating import finish, start_playing
 
 from .cluster import BUDGET, BUSY, GPU_TO_BREAK, GPU_TO_FENCE, IDLE, Goal
 
 MARKER = "site.marker"
 
 _HEAL = {"heal_enabled": True, "heal_clean_sweeps": 1, "heal_clean_seconds": 0, "heal_repeats": 1000}
+_TESTED = {"test_command": "sleep 1", "heal_repeats": 1000, "heal_breaker": "100%", "driver_wait": 2}
+_WORN = {"remapped_rows/remapped_row_failure": "Yes"}
 # No node is this large, so the threshold is never met, and a restart needs a loan.
 _BEYOND_REACH = {"safe_mode_threshold": {"container": {"gpus": 6}}}
 
@@ -25,6 +28,8 @@ class Act:
     limit: str = "all"
     # What nvidia-smi shows of GPU_TO_BREAK.
     readings: dict = field(default_factory=dict)
+    # Whether taking and ending the ledger's lease count as steps. A long act leaves those to the others.
+    strikes_at_leases: bool = True
 
     @property
     def uses_ledger(self):
@@ -58,6 +63,38 @@ class Upgrade(Act):
         return start_playing(
             cluster, "maintain", max_unavailable=BUDGET, maintain_tasks=tasks, **rollout, **self.variables
         )
+
+
+class Repair(Act):
+    """Each time it is prepared, a GPU of the idle node fails anew, under a job if that is to be evicted."""
+
+    def prepare(self, cluster):
+        super().prepare(cluster)
+        node, cluster.may_retry = cluster.hosts[IDLE], False
+        shutil.rmtree(node.state_dir / "cards", ignore_errors=True)
+        node.reboots = node.gpus[0].resets = 0
+        if self.variables.get("evict_from_failed_gpus"):
+            cluster.victim = cluster.submit(gpus=1, on=node).wait_running()
+            assert cluster.victim.containers()[0].minors == (0,)
+        if self.playbook == "repair":
+            node.fail_gpu(0)
+
+    def start(self, cluster):
+        retry = {"repair_retry": cluster.may_retry} if self.playbook == "repair" else {}
+        return start_playing(cluster, self.playbook, max_unavailable=BUDGET, **self.variables, **retry)
+
+
+class Ticket(Act):
+    """A first sweep has fenced the card, and the act is the one that writes its ticket."""
+
+    def prepare(self, cluster):
+        super().prepare(cluster)
+        shutil.rmtree(cluster.hosts[BUSY].state_dir / "cards", ignore_errors=True)
+        finish(self.start(cluster))
+
+
+def _repair(name, playbook, goal, **variables):
+    return (Repair(name, playbook, {**_TESTED, "target": IDLE, **variables}, goal, IDLE, strikes_at_leases=False),)
 
 
 def _fenced(index):
@@ -113,5 +150,21 @@ STORIES = {
     # It ends with the node back in service, so it needs no undoing.
     "maintain": (
         Upgrade("maintain", "maintain", {"target": IDLE, "allow_reboot": True}, Goal(is_upgraded=True), IDLE),
+    ),
+    "reset": _repair(
+        "evict and reset", "repair", Goal(repaired_by="reset"), evict_from_failed_gpus=True, allow_gpu_reset=True
+    ),
+    "reboot": _repair("reboot", "repair", Goal(repaired_by="reboot"), allow_reboot=True),
+    "test-gpus": _repair("test_gpus", "test_gpus", Goal(repaired_by="nothing"), gpus=0),
+    "ticket": (
+        Ticket(
+            "ticket",
+            "heal",
+            _HEAL,
+            Goal(frozenset({GPU_TO_BREAK}), has_ticket=True),
+            readings=_WORN,
+            strikes_at_leases=False,
+        ),
+        Act("retry", "repair", {**_TESTED, "target": BUSY, "repair_retry": True}, strikes_at_leases=False),
     ),
 }

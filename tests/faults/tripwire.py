@@ -13,12 +13,16 @@ from .checker import is_changing
 # The step that starts the first transaction.
 LAUNCH = "launch"
 # The lab, the daemons and safe mode's guard write these at any time.
-_NOT_A_STEP = re.compile(r"/ballast$|/health/|/nm-recovery/|/gpufleet/yarn\.log|/safe-mode(\.log|\.lock|-state\.json)")
+_NOT_A_STEP = re.compile(
+    r"/ballast$|/health/|/nm-recovery/|/gpufleet/yarn\.log|/safe-mode(\.log|\.lock|-state\.json)"
+    # So does an operation, of which only the start is a step.
+    r"|/cards/(?!.*-[a-z]+/lock$)"
+)
 
 
 class Tripwire:
-    def __init__(self, cluster):
-        self._cluster = cluster
+    def __init__(self, cluster, *, at_leases=True):
+        self._cluster, self._passed_over = cluster, set() if at_leases else {"ledger.lease", "ledger.lock"}
         self._strikes = []
         self._lock = threading.Lock()
         # For each command that changed something: its host, and the files.
@@ -46,7 +50,7 @@ class Tripwire:
         # A wait for a slow transaction is no step, and would shift the numbers of the later ones.
         if was_changing and is_changing(host):
             return
-        if names := {name for name, *_ in before ^ self._files(host)}:
+        if names := {name for name, *_ in before ^ self._files(host)} - self._passed_over:
             with self._lock:
                 self.steps.append(f"{host.name}: {' '.join(sorted(names))}")
                 reached = (len(self.steps), LAUNCH if "transaction" in names else None)

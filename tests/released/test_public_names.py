@@ -15,7 +15,7 @@ from plugins.plugin_utils._audit.cluster import fleet_report
 from plugins.plugin_utils._audit.rules import audit  # noqa: F401
 from plugins.plugin_utils._audit.rules.fleet import Fleet
 from plugins.plugin_utils._audit.rules.rule import RULES
-from plugins.plugin_utils._heal.report import heal_report
+from plugins.plugin_utils._heal.report import heal_report, steps_of
 from tests.lab import local, simulation
 from tests.lab.gpus import ECC_FAULT
 from tests.lab.setups import Master, Worker
@@ -98,6 +98,6 @@ def test_the_fields_of_heals_report():
     fleet.nodes[0].show(0, simulation.WORN)
     steps, draft = fleet.heal(), fleet.draft()
     draft.set_switch(replace(draft.switch, paused=simulation.BY_HAND))
-    report = heal_report(draft, fleet.guards.budget, steps, {}, {}, 20) | {"acted": True}
+    report = heal_report(draft, fleet.guards.budget, {}, {}, 20) | {"acted": True, "steps": steps_of(steps)}
 
     assert missing_fields(parts_of, released_report("heal"), report) == []

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 from .._ledger.draft import LedgerDraft
 from .._maintain.plan import Plan, RunMemory, Sighting
 from .._records.ledger import Entry
-from .._records.memory import HOST, Cure, Streak
+from .._records.memory import HOST, Cure, Fault, Streak
 from .._records.node import HEAL, MAINTAIN, OPERATOR, Mark, timestamp
-from .._records.repair import EVIDENCE, REBOOT, RESET, TEST
+from .._records.repair import EVIDENCE, REBOOT, RESET, TEST, TICKET
 from .approval import Approval, Guards
 from .decisions import RETURNS, Decision, Proposal
 from .faults import mark_on, remember
 from .proposals import proposals
 from .reboots import plan_reboots
-from .sweep import Sweep
+from .sweep import Policy, Sweep
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def plan_heal(
         decisions += [approval.decide(proposal, name, host, sweeps[name]) for proposal, name, host in wanted]
     _enter_attempts(draft, sweeps)
     of_reboots, reboots = plan_reboots(draft, hosts, sweeps, unswept, guards, sightings)
-    _note_who_waits(draft, {*hosts, *(each.host for each in of_reboots)}, decisions + of_reboots)
+    _note_who_waits(draft, sweeps, decisions + of_reboots)
     return HealPlan(_without_distant_returns(decisions + of_reboots), reboots)
 
 
@@ -98,21 +98,31 @@ def _enter_attempts(draft: LedgerDraft, sweeps: Mapping[str, Sweep]) -> None:
         draft.put(approved.host, replace(entry, memory=memory))
 
 
-def _note_who_waits(draft: LedgerDraft, names: set[str], decisions: Sequence[Decision]) -> None:
-    """Enter for each fault whether it waits for a person, which it does unless some step for it goes on."""
-    moving = {(each.host, REBOOT if each.kind == REBOOT else each.subject) for each in decisions if each.goes_on}
-    # What an operator has taken out is in that person's hands already.
-    open_subjects = {(each.host, each.subject) for each in decisions}
-    for name in names:
-        host = draft.host_of(name, ()) or next(host for host, entry in draft.entries.items() if entry.name == name)
-        entry, faults = draft.entries[host], {}
-        for subject, fault in entry.memory.faults.items():
-            is_moving = (
-                not moving.isdisjoint([(name, subject), (name, REBOOT), (name, HOST)]) and fault.cure < Cure.OPERATOR
-            )
-            waits = not is_moving if (name, subject) in open_subjects or entry.maintenance else None
-            faults[subject] = fault.waiting_for_person(waits)
+def _note_who_waits(draft: LedgerDraft, sweeps: Mapping[str, Sweep], decisions: Sequence[Decision]) -> None:
+    """Enter for each fault whether it waits for a person, which it does unless heal has a next step for it."""
+    by_node: dict[str, list[Decision]] = {}
+    for decision in decisions:
+        by_node.setdefault(decision.host, []).append(decision)
+    for name, own in by_node.items():
+        host = draft.key_of(name, sweeps[name].report) if name in sweeps else draft.host_of(name, ()) or name
+        entry, policy = draft.entries[host], sweeps[name].policy if name in sweeps else Policy()
+        faults = {
+            subject: fault.waiting_for_person(_waits_for_person(subject, fault, policy, own))
+            for subject, fault in entry.memory.faults.items()
+        }
         draft.put(host, replace(entry, memory=replace(entry.memory, faults=faults)))
+
+
+def _waits_for_person(subject: str, fault: Fault, policy: Policy, decisions: Sequence[Decision]) -> bool | None:
+    """Give None where heal has no say, as for what an operator has taken out."""
+    own = [each for each in decisions if each.subject in (subject, HOST) and each.kind != "maintenance"]
+    if not own or fault.cure >= Cure.OPERATOR:
+        return None
+    may_cure = policy.allows_reboot or (policy.allows_reset and fault.cure == Cure.RESET)
+    needs_no_cure = fault.cure == Cure.NOTHING and (fault.is_mild or fault.clean is not None)
+    return not any(
+        each.goes_on and (may_cure or needs_no_cure or each.kind == REBOOT) for each in own if each.kind != TICKET
+    )
 
 
 def _since(draft: LedgerDraft, host: str, proposal: Proposal) -> int:

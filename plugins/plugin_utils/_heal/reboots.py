@@ -51,6 +51,14 @@ class _RebootedNode(MaintainedNode):
         return self.entry.drain is not None and (self.entry.drain.mark.owner in (HEAL, MAINTAIN) or is_attended)
 
     @property
+    def is_claimed(self) -> bool:
+        """A run that died while it fenced this very fault has left a claim, which is no reason to wait."""
+        claims = (each for each in self.entry.claims.values() if each.expires >= self.draft.now)
+        return any(
+            each.drains or each.marks_unhealthy or set(each.gpus) - set(self.entry.marks.fences) for each in claims
+        )
+
+    @property
     def has_consent(self) -> bool:
         return self.sweep is not None and self.sweep.policy.allows_reboot
 

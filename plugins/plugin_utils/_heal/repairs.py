@@ -9,6 +9,7 @@ from .._ledger.changes import NodeChange, OperationOrder
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Fault
 from .._records.node import HEAL, timestamp
+from .._records.progress import Stage
 from .._records.repair import EVIDENCE, REBOOT, RESET, TEST, TICKET, Outcome, Repair
 from .attempts import Testing, testing_of
 from .decisions import Proposal, Rank
@@ -55,7 +56,11 @@ class NodeRepair:
             return reset.outcome == Outcome.RUNNING
         is_possible = self.policy.allows_reset and subject.uuid != HOST and not subject.reset_obstacle
         is_untried = reset is None or reset.outcome == Outcome.RUNNING
-        return fault.cure == Cure.RESET and is_possible and is_untried and not repair.last(REBOOT)
+        # A reboot that is coming anyway serves for it too.
+        shares_reboot = repair.last(REBOOT) or (
+            self.entry.maintenance and self.entry.maintenance.stage == Stage.EMPTYING
+        )
+        return fault.cure == Cure.RESET and is_possible and is_untried and not shares_reboot
 
     def wants_reboot(self, subject: SweptGpu, fault: Fault) -> bool:
         if fault.cure == Cure.NOTHING:

@@ -102,7 +102,7 @@ class Order:
             return Wait(
                 f"{entry.drain.mark.owner} has drained it, {entry.drain.mark}; restore it, or skip it", Patience.NONE
             )
-        if entry.claims and any(claim.expires >= self.draft.now for claim in entry.claims.values()):
+        if node.is_claimed:
             return Wait("another run is changing it", Patience.AS_ASKED)
         if entry.drain or state is YarnState.RUNNING or (state is YarnState.UNHEALTHY and entry.marks.unhealthy):
             return None

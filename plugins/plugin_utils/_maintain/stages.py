@@ -61,6 +61,10 @@ class MaintainedNode:
         return self.entry.drain is not None and self.entry.drain.mark.owner == MAINTAIN
 
     @property
+    def is_claimed(self) -> bool:
+        return any(claim.expires >= self.draft.now for claim in self.entry.claims.values())
+
+    @property
     def is_held(self) -> bool:
         progress = self.entry.maintenance
         return progress is not None and is_held_by_another(progress.holder, self.draft.run, self.draft.now)

@@ -9,7 +9,8 @@ from typing import Any
 from .._records.repair import Outcome
 
 _ROOTS = ("DCGM GPU Diagnostic", "DCGM Diagnostic")
-_SOFTWARE_CHECKS = "Deployment"
+# The other category, Deployment, only checks the software.
+_CATEGORIES_WITH_LOAD = ("Integration", "Hardware", "Stress")
 _ISOLATE, _CONFIGURATION, _RESET = 2, 5, 6
 
 
@@ -38,7 +39,7 @@ def _results(report: Any) -> Iterator[tuple[bool, str, dict[str, Any]]]:
     for category in report.get("test_categories") or ():
         for test in category["tests"]:
             for result in test.get("results") or ():
-                yield category["category"] != _SOFTWARE_CHECKS, str(test["name"]), {"status": None, **result}
+                yield category["category"] in _CATEGORIES_WITH_LOAD, str(test["name"]), {"status": None, **result}
 
 
 def _warnings(result: dict[str, Any]) -> list[tuple[int | None, str]]:

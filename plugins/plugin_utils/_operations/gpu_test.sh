@@ -16,9 +16,10 @@ dcgm_id() {
         END { if (!found) print uuid }'
 }
 
-# DCGM's first category has its checks of the software, and the later ones the tests that apply load.
+# The controller reads the verdict. Here it only counts whether there is one.
 dcgm_has_applied_load() {
-    awk '/"category"/ { is_load = !/Deployment/ } is_load && /"status" *: *"(Pass|Fail)"/ { found = 1 }
+    awk '/"category"/ { is_load = /Integration|Hardware|Stress/ }
+        is_load && /"status" *: *"(Pass|Fail)"/ { found = 1 }
         END { exit !found }' "$work/dcgm.txt"
 }
 

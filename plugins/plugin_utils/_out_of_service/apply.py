@@ -68,6 +68,7 @@ def change_node(
         asked = _operators_change(node, options, by)
         result = _change(host, options, node, replace(asked.change, remembered=remembered), dry_run=dry_run)
         result |= {"left_out": list(asked.notes), "unfit_for_work": asked.against_node}
+        result |= {"awaits_new_card": asked.awaits_new_card}
         return result | {"stays_out": stays_out(asked.against_node or "") if asked.stays_unhealthy else None}
 
     return retry_when_overtaken(host, options, attempt)

@@ -28,6 +28,8 @@ class Restoration:
     against_node: str | None = None
     # Whether an operator's unhealthy mark stays for that reason.
     stays_unhealthy: bool = False
+    # Whether nothing stays out but the fences of cards that have been replaced.
+    awaits_new_card: bool = False
 
 
 def restoration(
@@ -65,7 +67,13 @@ def restoration(
     if named is not None and marks.withdrawal:
         notes.append("all GPUs stay withdrawn; restore without gpufleet_gpus ends that")
     change = replace(change, lift_unhealthy=bool(mark) and not against_node)
-    return Restoration(change, tuple(notes), against_node, bool(mark and against_node and mark.owner != HEAL))
+    return Restoration(
+        change,
+        tuple(notes),
+        against_node,
+        bool(mark and against_node and mark.owner != HEAL),
+        bool(swaps) and len(notes) == len(swaps),
+    )
 
 
 def _swap_advice(node: NodeState, uuid: str) -> str | None:

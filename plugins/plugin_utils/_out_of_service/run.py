@@ -113,14 +113,15 @@ def claim(play: Play, options: Options) -> Result:
         with suppress(HostError, Refusal):
             free_claims(ledger, claims, {})
             claims = replace(claims, is_released=True)
+    left_out = [name for name, plan in plans.items() if plan.get("left_out") and not options["gpus"]]
+    swapped = [name for name in left_out if plans[name]["awaits_new_card"]]
     watched = {name: until for name, request in requests.items() if is_drain and request.report}
     return {
         "claims": pack(claims),
         "assignments": assignments(claims, ledger, watched),
         "until": until,
-        "held_back": [
-            name for name, plan in plans.items() if name in kept_out or (plan.get("left_out") and not options["gpus"])
-        ],
+        "held_back": [name for name in plans if name in kept_out or name in set(left_out) - set(swapped)],
+        "swapped": swapped,
         "kept_out": kept_out,
     }
 
@@ -152,7 +153,7 @@ def release(play: Play, options: Options) -> Result:
         return play.conclude(artifact=_artifact(play, options, results, failed=True)) | blame
 
     claims = unpack(Claims, claimed["claims"])
-    outcome = Outcome(claims, applied_results(play, claims), list(claimed["held_back"]))
+    outcome = Outcome(claims, applied_results(play, claims), list(claimed["held_back"]), list(claimed["swapped"]))
     if not play.is_check_mode:
         try:
             if options["action"] == "drain":

@@ -139,6 +139,8 @@ def _next_steps(play: Play, options: Options, outcome: Outcome) -> Iterator[Line
         yield next_step(
             "To restore it in spite of the fault", command("restore", held_back, **kinds, force_past="gate")
         )
+    if outcome.swapped:
+        yield next_step("To test the new card and take it in", command("repair", outcome.swapped))
     out = [name for name in outcome.results if name not in failed]
     if outcome.draining:
         wait = command("drain", list(outcome.draining), drain_wait=3600)

@@ -46,7 +46,7 @@ class Fault:
 
     @property
     def needs_operator(self) -> bool:
-        usually = self.cure != Cure.NOTHING or self.clean is None
+        usually = self.cure != Cure.NOTHING or not (self.clean or self.is_mild)
         return usually if self.waits_for_person is None else self.waits_for_person
 
     def waiting_for_person(self, waits: bool | None) -> Fault:

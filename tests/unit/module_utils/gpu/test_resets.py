@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from plugins.action import _sweep
+from plugins.module_utils._gpu.kernel_log import parse_kernel_log
+from plugins.module_utils._gpu.resets import xid_history
 from plugins.plugin_utils._heal.faults import remember
 from plugins.plugin_utils._heal.observe import sweep_node
 from plugins.plugin_utils._records.ledger import Entry
@@ -93,3 +95,25 @@ def test_what_heal_still_waits_for_once_the_driver_asks_for_nothing(directory, f
 
     # Heal forgets a cured fault that it has not fenced.
     assert (memory.faults[uuid].cure if uuid in memory.faults else Cure.NOTHING) == cure
+
+
+@pytest.mark.parametrize(
+    ("line", "is_note"),
+    [
+        ("12,9,5000000,-;gpufleet: reset the GPU at PCI:0000:1a:00.0", True),
+        ("[  500.123456] gpufleet: reset the GPU at PCI:0000:1a:00.0", True),
+        ("[  500.123456] gpu-01.example.org gpufleet: reset the GPU at PCI:0000:1a:00.0", True),
+        ("[  500.123456] gpufleet: reset the GPU at PCI:0000:27:00.0", False),
+        ("[  500.123456] audit: name=x gpufleet: reset the GPU at PCI:0000:1a:00.0", False),
+        ("[  500.123456] gpufleet: reset the GPU at PCI:0000:1a:00.0[77]: segfault at 0", False),
+    ],
+)
+def test_our_note_of_a_reset_ends_the_xids_that_a_reset_can_cure(line, is_note):
+    xids = [f"[    1.000000] NVRM: Xid (PCI:0000:1a:00): {code}, text" for code in (48, 64)]
+
+    history = xid_history(parse_kernel_log("\n".join([*xids, line])), "0000:1a:00.0", None)
+
+    assert ([xid.code for xid in history.standing], bool(history.last_reset)) == (
+        [64] if is_note else [48, 64],
+        is_note,
+    )

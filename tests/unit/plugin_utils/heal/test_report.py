@@ -50,7 +50,7 @@ def test_a_gpu_that_waits_for_a_reset_needs_an_operator_until_it_has_had_one():
     fleet = Fleet(20)
 
     def needs():
-        report = heal_report(fleet.draft(), fleet.guards.budget, [], {}, {}, 20)
+        report = heal_report(fleet.draft(), fleet.guards.budget, {}, {}, 20)
         return [(each["needs_operator"], each["needs_restore"]) for each in report["nodes"]["n0"]["faults"]]
 
     fleet.nodes[0].show(0, XID)
