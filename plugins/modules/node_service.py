@@ -88,6 +88,10 @@ stays_out:
   description: Why an operator's unhealthy mark was not lifted, or V(null). Unless it only plans, the task then fails.
   returned: with O(action)
   type: str
+awaits_new_card:
+  description: Whether a restore has left out nothing but the fences of cards that were replaced.
+  returned: success
+  type: bool
 left_out:
   description: What a restore leaves out of service, and why.
   returned: success

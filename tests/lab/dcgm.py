@@ -2,10 +2,13 @@
 
 import json
 
-# Like the real one, it knows GPUs by numbers of its own.
+# Like the real one, it knows GPUs by numbers of its own, and runs one diagnostic at a time.
 _DCGMI = """#!/bin/sh
 [ "$1" != discovery ] || {{ printf '| 7      | Name: A100 |\\n|        | Device UUID: {uuid}   |\\n'; exit; }}
 [ "$*" = "diag -r 2 -i 7 -j -t 1800" ] || {{ echo "Invalid arguments: $*"; exit 255; }}
+mkdir "$0.running" || {{ echo "A diag instance is already running"; exit 217; }}
+sleep {seconds}
+rmdir "$0.running"
 cat <<'.'
 {report}
 .
@@ -28,5 +31,5 @@ def report(root="DCGM Diagnostic", software=("Pass",), memory=None, **more):
     return json.dumps({root: {"test_categories": categories, **more}}, indent=1)
 
 
-def install_dcgmi(host, gpu, text, status):
-    host.write(host.bin / "dcgmi", _DCGMI.format(uuid=gpu.uuid, report=text, status=status), 0o755)
+def install_dcgmi(host, gpu, text, status, seconds=0):
+    host.write(host.bin / "dcgmi", _DCGMI.format(uuid=gpu.uuid, report=text, status=status, seconds=seconds), 0o755)

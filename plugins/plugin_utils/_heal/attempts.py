@@ -31,7 +31,7 @@ def testing_of(repair: Repair, *, can_test: bool) -> Testing:
     outcome = tests[-1].outcome if tests else None
     if outcome in (Outcome.RUNNING, Outcome.PASSED):
         return Testing.RUNNING if outcome == Outcome.RUNNING else Testing.PASSED
-    if outcome == Outcome.NOT_RUN or not can_test:
+    if (outcome == Outcome.NOT_RUN and len(tests) >= MOST_TESTS) or not can_test:
         has_failed = any((each.kind, each.outcome) == (TEST, Outcome.FAILED) for each in repair.attempts)
         return Testing.SPENT if has_failed else Testing.UNTESTED
     return Testing.SPENT if len(tests) >= MOST_TESTS else Testing.DUE
@@ -77,9 +77,12 @@ def _ending(entry: Entry, sweep: Sweep, subject: str, attempt: Attempt) -> tuple
             return Outcome.PASSED, "the host has come back"
         is_dropped = attempt.outcome == Outcome.RUNNING and not entry.is_in_repair_rollout
         return (Outcome.INTERRUPTED, "the node was returned before its reboot") if is_dropped else None
+    operation = sweep.operations.find(subject, attempt.token)
+    if attempt.outcome == Outcome.OUTDATED and operation and operation.outcome == Outcome.FAILED:
+        return operation.outcome, operation.detail
     if attempt.outcome != Outcome.RUNNING:
         return None
-    if operation := sweep.operations.find(subject, attempt.token):
+    if operation:
         return None if operation.outcome == Outcome.RUNNING else (operation.outcome, operation.detail)
     # An order that has not reached the node is given again, but not after a reboot.
     return (Outcome.INTERRUPTED, "it was never started") if attempt.boot != sweep.boot else None

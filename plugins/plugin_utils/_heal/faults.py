@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from .._gate.gate import TEST_FAILED
 from .._records.ledger import Entry
 from .._records.memory import HOST, WEEK, Cure, Fault, Memory, Streak, Waiver
-from .._records.node import HEAL, Mark, heals_claim
-from .attempts import with_outcomes, with_outdated_tests
+from .._records.node import HEAL, TEST_GPUS, Mark, heals_claim
+from .attempts import Testing, testing_of, with_outcomes, with_outdated_tests
 from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom
 
 MISSING = Symptom("gpu-missing", "it is missing from the host", Cure.REBOOT)
@@ -85,6 +86,8 @@ def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
             # What heal never took out has nothing to prove to it.
             clean = _longer(fault.clean, sweep.policy.clean_sweeps, now)
             fault = replace(fault, clean=clean) if is_ours_to_return(entry, name) else None
+        if fault is None and not subject.is_offered:
+            fault = _fault_of_its_tests(subject, mark, old, sweep, now)
         if fault and mark and sum(time > now - WEEK for time in old.taken_out.get(name, ())) >= sweep.policy.repeats:
             fault = replace(fault, cure=max(fault.cure, Cure.OPERATOR))
         if fault:
@@ -94,10 +97,21 @@ def remember(entry: Entry, sweep: Sweep, now: int) -> Memory:
             if streak := _longer(ready, sweep.policy.clean_sweeps, now) if subject.is_readable else ready:
                 new.streaks[f"{name} ready"] = streak
         # A host's return waits for the tests of its GPUs. The host is the first subject.
-        if name in old.repairs and (fault or f"{name} ready" in new.streaks or HOST in new.faults):
+        if name in old.repairs and (fault or not (subject.is_offered or mark) or HOST in new.faults):
             is_unwell = bool(symptoms or sweep.symptoms)
             new.repairs[name] = with_outdated_tests(old.repairs[name]) if is_unwell else old.repairs[name]
     return new
+
+
+def _fault_of_its_tests(gpu: SweptGpu, mark: Mark | None, memory: Memory, sweep: Sweep, now: int) -> Fault | None:
+    """Give a fault, and so an alert, to a GPU that only its tests keep out: a new card, or one of test_gpus."""
+    if mark and mark.owner == TEST_GPUS and (test := sweep.operations.unpassed_test(gpu.uuid)):
+        # With no `since`, the breaker does not count it.
+        evidence = {TEST_FAILED: f"it has not passed its test ({test.detail})"}
+        return Fault(0, sweep.boot, evidence, Cure.RESET, gpu.serial, reset_at=gpu.reset_at)
+    if mark is None and testing_of(memory.repair_of(gpu.uuid), can_test=sweep.can_test) is Testing.SPENT:
+        return Fault(now, sweep.boot, {"untestable": "none of its tests has counted"}, serial=gpu.serial)
+    return None
 
 
 def _has_had_its_cure(fault: Fault, subject: SweptGpu, boot: str) -> bool:

@@ -38,7 +38,7 @@ def plan_heal(
     for name, sweep in sweeps.items():
         host = draft.observe(name, sweep.report)
         entry = draft.entries[host]
-        if sweep.is_quiet and entry.is_plain and len(entry.gpus) == len(sweep.gpus):
+        if sweep.is_quiet and entry.is_plain and len(entry.gpus) == len(sweep.gpus) and not entry.memory.reboots:
             continue
         if reason := why_left_alone(entry, sweep):
             uncounted = {subject: replace(fault, since=0) for subject, fault in entry.memory.faults.items()}

@@ -12,13 +12,16 @@ from .._ledger.draft import LedgerDraft
 from .._output.lines import counted
 from .._records.ledger import Entry
 from .._records.memory import HOST, Fault
-from .._records.node import HEAL, Mark, heals_claim, timestamp
+from .._records.node import HEAL, TEST_GPUS, Mark, heals_claim, timestamp
 from .decisions import Proposal, Rank
 from .faults import is_ours_to_return, mark_on, subjects
 from .needs import evidence
 from .repairs import NodeRepair
 from .returns import returning, taking_in
 from .sweep import Sweep, SweptGpu
+
+# A fence for a test is taken for that of a dead run once it is so old, and the node runs no test.
+_ABANDONED_SECONDS = 3600
 
 
 def proposals(draft: LedgerDraft, host: str, sweep: Sweep) -> Iterator[Proposal]:
@@ -33,6 +36,8 @@ def proposals(draft: LedgerDraft, host: str, sweep: Sweep) -> Iterator[Proposal]
             yield _fence(subject, fault, sweep, Mark(HEAL, by, timestamp(now), evidence(fault)))
         elif fault and is_ours_to_return(entry, subject.uuid) and sweep.policy.covers(subject.uuid):
             yield from returning(node, subject, fault)
+        elif mark and mark.owner == TEST_GPUS and not fault:
+            yield from _abandoned_test(subject, mark, sweep, now)
         elif not mark:
             yield from _unconfirmed(entry, subject, sweep)
             is_settled = not (entry.marks.withdrawal or entry.maintenance or HOST in entry.memory.faults)
@@ -71,6 +76,13 @@ def _fence(gpu: SweptGpu, fault: Fault, sweep: Sweep, mark: Mark) -> Proposal:
     return Proposal(
         rank, "fence", gpu.uuid, f"fence {gpu.label}: {mark.reason}", change, restarts, sweep.fence_obstacle
     )
+
+
+def _abandoned_test(gpu: SweptGpu, mark: Mark, sweep: Sweep, now: int) -> Iterator[Proposal]:
+    if mark.since < timestamp(now - _ABANDONED_SECONDS) and not sweep.operations.running:
+        change = NodeChange(TEST_GPUS, lift=(gpu.uuid,), rewrite_gpu_list=True)
+        text = f"return {gpu.label}, which a run of test_gpus has left fenced"
+        yield Proposal(Rank.GPU_RETURN, "repair", gpu.uuid, text, change, sweep.is_running)
 
 
 def _unconfirmed(entry: Entry, subject: SweptGpu, sweep: Sweep) -> Iterator[Proposal]:

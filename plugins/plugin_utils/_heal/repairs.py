@@ -45,14 +45,19 @@ class NodeRepair:
                 text = f"collect the evidence, and reset {subject.label}"
                 yield from self._once(RESET, subject, text, self._host_fault() or self._in_use(subject))
             # A reset has collected it, and a GPU's own has the whole host's too.
-            elif self.wants_reboot(subject, fault) and self.policy.allows_reboot and not repair.last(RESET):
+            elif self.wants_reboot(subject, fault) and self.policy.allows_reboot and not self._has_run_reset(subject):
                 is_covered = subject.uuid == HOST and len(self.reboot_subjects()) > 1
                 yield from (
                     () if is_covered else self._once(EVIDENCE, subject, f"collect the evidence on {subject.label}")
                 )
 
+    def _has_run_reset(self, subject: SweptGpu) -> bool:
+        reset = self.memory.repair_of(subject.uuid).last(RESET)
+        return reset is not None and self.sweep.operations.find(subject.uuid, reset.token) is not None
+
     def _gets_reset(self, subject: SweptGpu, fault: Fault, repair: Repair) -> bool:
-        if (reset := repair.last(RESET)) is not None and self.sweep.operations.find(subject.uuid, reset.token):
+        reset = repair.last(RESET)
+        if reset and self._has_run_reset(subject):
             return reset.outcome == Outcome.RUNNING
         is_possible = self.policy.allows_reset and subject.uuid != HOST and not subject.reset_obstacle
         is_untried = reset is None or reset.outcome == Outcome.RUNNING
@@ -89,7 +94,7 @@ class NodeRepair:
         if reboot and reboot.outcome != Outcome.RUNNING:
             is_told = reboot.outcome == Outcome.PASSED and fault.cure != Cure.NOTHING
             return "" if is_told else f"; it has had its one reboot ({reboot.detail})"
-        if reset:
+        if reset and reset.outcome != Outcome.RUNNING:
             reasons.append(
                 "a reset has not cured it" + ("" if reset.outcome == Outcome.PASSED else f" ({reset.detail})")
             )
@@ -132,8 +137,8 @@ class NodeRepair:
         elif kind in (RESET, TEST) and self.entry.maintenance:
             wait = "the node is being rebooted"
         change = NodeChange(HEAL, operations=(OperationOrder(kind, subject.uuid, attempt.token, ticket),))
-        # Nothing tells when a process outside YARN will end.
-        is_passing = bool(running or subject.usage.holders or not subject.usage.processes)
+        # Operations and containers end by themselves. Any other obstacle has a step of its own, or needs a person.
+        is_passing = bool(rivals or (subject.usage.holders and wait == self._in_use(subject)))
         return Proposal(Rank.OPERATION, kind, subject.uuid, text, change, obstacle=wait, is_passing=is_passing)
 
     def _host_fault(self) -> str | None:

@@ -16,6 +16,7 @@ from .._records.memory import HOST, Cure, Fault
 from .._records.node import timestamp
 from .._records.repair import TICKET, Outcome
 from .decisions import Decision
+from .faults import mark_on
 from .needs import needs
 
 Report = dict[str, Any]
@@ -66,14 +67,15 @@ def cluster_figures(draft: LedgerDraft, budget: Share) -> Report:
 
 def _fault(entry: Entry, subject: str, fault: Fault, now: int) -> Report:
     repair = entry.memory.repair_of(subject)
-    ticket = repair.last(TICKET)
+    ticket, mark = repair.last(TICKET), mark_on(entry, subject)
+    since = timestamp(fault.since) if fault.since else mark.since if mark else None
     return {
         "gpu": None if subject == HOST else subject,
         "serial": fault.serial,
         "since": timestamp(fault.since) if fault.since else None,
         "evidence": fault.evidence,
         "needs": needs(fault, repair),
-        "needs_operator": fault.needs_operator or 0 < fault.since < now - _OVERDUE_SECONDS,
+        "needs_operator": fault.needs_operator or (since is not None and since < timestamp(now - _OVERDUE_SECONDS)),
         "needs_restore": fault.cure >= Cure.OPERATOR,
         "attempts": [
             {"kind": each.kind, "time": timestamp(each.time), "outcome": each.outcome, "detail": each.detail}

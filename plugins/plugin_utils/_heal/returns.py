@@ -65,7 +65,7 @@ def _once_proved(node: NodeRepair, proposal: Proposal, gpus: list[SweptGpu], cle
         reason = f"{spent.label} has passed no test, and gets no further one ({_last_test(node, spent)})"
         yield replace(proposal, obstacle=reason)
     elif tests:
-        yield replace(proposal, obstacle="it waits for its test", is_passing=all(test.is_passing for test in tests))
+        yield replace(proposal, obstacle="it waits for its test", is_passing=any(each.is_passing for each in tests))
     elif not (
         has_lasted(clean, policy.clean_sweeps, policy.clean_seconds, node.now) or (has_passed and policy.is_attended)
     ):

@@ -29,7 +29,9 @@ def evict(host: Channel, options: Options, change: NodeChange) -> Result:
                 f"gpufleet: this container was ended because its {label(gpu)} on {node.worker.daemon.kernel_name} "
                 f"has failed: {change.evict[gpu.uuid or '']}. The job is not at fault."
             )
-            reasons |= {} if usage.is_available_to_yarn else dict.fromkeys(usage.sure_holders, text)
+            # While a fence is pending, the node gets no GPU work at all.
+            if node.marks.waiting or not usage.is_available_to_yarn:
+                reasons |= dict.fromkeys(usage.sure_holders, text)
         hierarchy = hierarchy_of(node.worker, node.in_force, options["host_root"])
         steps = [command("evict", f"{hierarchy}/{name}", text).strip() for name, text in reasons.items()]
         plan = HostPlan(node.worker.daemon, acts=bool(steps), facts={"evicted": list(reasons)})

@@ -20,7 +20,8 @@ tell_owner() {
 evict() {
     top=$(top_processes "$1" | head -n 1)
     [ -n "$top" ] || return 0
-    file=$(tr '\0' '\n' <"/proc/$top/environ" | sed -n 's/^PRELAUNCH_ERR=//p' | head -n 1)
+    # That read blocks while the process is stuck in the driver.
+    file=$(bounded 5 cat "/proc/$top/environ" 9>&- | tr '\0' '\n' | sed -n 's/^PRELAUNCH_ERR=//p' | head -n 1)
     owner=$(awk '$1 == "Uid:" { print $2 }' "/proc/$top/status")
     owners_runner=$(runner_for "$owner")
     [ "$owner" != 0 ] || file=''

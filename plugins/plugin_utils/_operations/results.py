@@ -55,6 +55,11 @@ class Operations:
         last = next((each for each in tests if each.outcome in (Outcome.PASSED, Outcome.FAILED)), None)
         return last if last and last.outcome == Outcome.FAILED else None
 
+    def unpassed_test(self, uuid: str) -> Operation | None:
+        """The same, or its last test if that was cut short, which the GPU itself may have caused."""
+        last = next((each for each in reversed(self.each) if (each.kind, each.subject) == (TEST, uuid)), None)
+        return last if last and last.outcome == Outcome.INTERRUPTED else self.failed_test(uuid)
+
 
 def card_folder(state_dir: str, subject: str) -> str:
     return f"{state_dir}/cards/{subject}"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...module_utils._gpu.facts import label
 from ...module_utils._gpu.kernel_log import RESET_NOTE
-from ...module_utils._gpu.model import Gpu
+from ...module_utils._gpu.model import FAILED, NODE, Gpu
 from ...module_utils._options import Spec
 from ...module_utils._shell import TOOLS, ProbeError, command, excerpt
 from .._ansible.options import Options
@@ -99,6 +99,17 @@ def _reset_note(gpu: Gpu) -> str:
 
 
 def note_resets(host: Channel, node: NodeState, uuids: tuple[str, ...]) -> None:
-    """Write into the kernel log that someone has reset these GPUs, so that their earlier Xids count for nobody."""
-    notes = [_reset_note(each.gpu) for each in node.health.gpus if each.gpu.uuid in uuids]
+    """Write into the kernel log that someone has reset these GPUs, so that their earlier Xids count for nobody.
+
+    A GPU with an Xid that the ledger has not waived gets no note, since that came after the reset.
+    """
+    notes = []
+    for judged in (each for each in node.health.gpus if each.gpu.uuid in uuids):
+        waiver = node.waivers.get(judged.gpu.uuid or "")
+        xids = {
+            each.name: each.message
+            for each in judged.signals
+            if each.name.startswith("xid-") and each.verdict in (FAILED, NODE)
+        }
+        notes += [_reset_note(judged.gpu)] if waiver and xids.items() <= waiver.evidence.items() else []
     host("".join(f'{command("echo", note).strip()} >>"$root/dev/kmsg"\n' for note in notes))

@@ -48,9 +48,7 @@ def usage_of(node: NodeState, gpu: Gpu, state_dir: str) -> Usage:
     if running is None:
         return Usage(False, tuple(sorted(node.worker.orphans)), (), pids)
     is_listed = devices is None or any(device.minor == gpu.minor for device in devices)
-    is_closed = (
-        node.shrunk or node.marks.waiting or node.marks.unhealthy or (node.at_rm and node.at_rm.state.is_excluded)
-    )
+    is_closed = node.shrunk or node.marks.unhealthy or (node.at_rm and node.at_rm.state.is_excluded)
     live = {name for name, state in (running.containers or {}).items() if state not in ENDED}
     holdings = {name: minors for name, minors in cgroup_holdings(node, state_dir).items() if name in live}
     by_cgroup = {name for name, minors in holdings.items() if gpu.minor in minors}

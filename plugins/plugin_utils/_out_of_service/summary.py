@@ -30,6 +30,8 @@ class Outcome:
     results: dict[str, Result]
     # The nodes on which a restore has left something out for its fault.
     held_back: list[str] = field(default_factory=list)
+    # The nodes on which a new card waits to be taken in.
+    swapped: list[str] = field(default_factory=list)
     # The ledger and the cluster afterwards, unless they could not be read.
     draft: LedgerDraft | None = None
     # The containers of each node that is still draining.

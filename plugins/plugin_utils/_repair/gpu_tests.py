@@ -38,7 +38,7 @@ class GpuTestsJob(Job):
     def plan(self, draft: LedgerDraft, seen: Observations, rounds: Rounds) -> HealPlan:
         hosts = {name: draft.observe(name, sweep.report) for name, sweep in seen.sweeps.items()}
         mark, approval = (
-            Mark(TEST_GPUS, draft.run.by, timestamp(draft.now), "it is being tested"),
+            Mark(TEST_GPUS, draft.run.by, timestamp(draft.now), "it is being tested, or has failed that test"),
             Approval(draft, self.guards),
         )
         decisions = [
@@ -78,9 +78,18 @@ class NodeTests:
         """Also that of an earlier run, which died or saw it fail."""
         return gpu.uuid in self.entry.marks.fences and self.entry.marks.fences[gpu.uuid].owner == TEST_GPUS
 
+    def _is_kept_off_the_list(self, gpu: SweptGpu) -> bool:
+        """A drain or a withdrawal is not enough: it could end during the test, and would return a GPU that fails."""
+        marks = self.entry.marks
+        return not gpu.is_offered and (gpu.uuid in marks.fences or not marks.withdrawal)
+
     def _obstacle(self, gpu: SweptGpu) -> str | None:
         if self.entry.maintenance or self.sweep.policy.in_maintenance:
             return "the node is under maintenance"
+        if self.entry.drain and self.sweep.is_running and not self._is_kept_off_the_list(gpu):
+            return "the node is still draining"
+        if gpu.is_offered and (self.entry.marks.waiting or gpu.uuid in self.entry.marks.fences):
+            return "a fence on the node is pending or undone; run heal"
         if not self.sweep.can_test:
             return NO_TEST_TOOLS
         return None if gpu.is_readable else "nvidia-smi cannot read it"
@@ -94,12 +103,14 @@ class NodeTests:
             if is_untestable or (test and test.outcome != Outcome.RUNNING):
                 has_failed = test is not None and test.outcome in (Outcome.FAILED, Outcome.INTERRUPTED)
                 returns += [self._return(gpu)] if self._has_our_fence(gpu) and not has_failed else []
-            elif test or not gpu.usage.is_available_to_yarn:
+            elif test or self._is_kept_off_the_list(gpu):
                 tests.append(self._test(gpu))
             else:
                 change = NodeChange(TEST_GPUS, fence={gpu.uuid: mark}, rewrite_gpu_list=True, needs_free_gpus=True)
                 text, obstacle = f"fence {gpu.label} for its test", self.sweep.fence_obstacle
-                fences.append(Proposal(Rank.MILD_FAULT, "fence", gpu.uuid, text, change, True, obstacle))
+                fences.append(
+                    Proposal(Rank.MILD_FAULT, "fence", gpu.uuid, text, change, self.sweep.is_running, obstacle)
+                )
         can_return = any(not self.sweep.gate.against_gpu(each.subject, self.entry.marks) for each in returns)
         return tests or (returns if can_return else [*returns, *fences])
 

@@ -68,17 +68,7 @@ class RepairJob(Job):
             for each in decisions
             if (reason := each.error or each.withheld)
         ]
-        others = [
-            Verdict(
-                gpu.uuid,
-                "left",
-                f"{gpu.label} stays fenced, since it shows no fault; name it in gpufleet_gpus to test and return it",
-            )
-            for gpu in sweep.gpus
-            if gpu.uuid in entry.marks.fences and gpu.uuid not in entry.memory.faults and not sweep.policy.only
-        ]
-        if entry.drain and not entry.maintenance and HOST not in entry.memory.faults:
-            others.append(Verdict(HOST, "left", f"it stays drained, {entry.drain.mark}"))
+        others = list(left_out(entry, sweep, {each.subject for each in decisions}))
         is_quiet = not (returned or decisions or others)
         return [*returned, *others, *waiting] if not is_quiet else [Verdict(HOST, "well", "there is nothing to repair")]
 
@@ -97,6 +87,22 @@ class RepairJob(Job):
             yield next_step("To go on", self.play.command("repair", target=waiting))
         elif failing := hosts("failed"):
             yield next_step("Once that is dealt with", self.play.command("repair", target=failing, repair_retry="true"))
+
+
+def left_out(entry: Entry, sweep: Sweep, planned: set[str]) -> Iterator[Verdict]:
+    """Name what stays out of service, and has no step. That fails the run if it bars a GPU that was named."""
+    marks, only = entry.marks, sweep.policy.only
+    for gpu in (each for each in subjects(entry, sweep) if each.uuid in marks.fences and each.uuid not in planned):
+        if sweep.policy.covers(gpu.uuid):
+            text = f"{gpu.label} stays fenced, since it shows no fault; name it in gpufleet_gpus to test and return it"
+            yield Verdict(gpu.uuid, "left", text, fails_run=bool(only))
+    if marks.withdrawal and HOST not in planned:
+        text = f"all its GPUs stay withdrawn, {marks.withdrawal}. gpufleet_gpus=all would take that on"
+        yield Verdict(HOST, "left", text, fails_run=bool(only))
+    drain = entry.drain.mark if entry.drain and not entry.maintenance else None
+    for state, mark in (("unhealthy", marks.unhealthy), ("drained", drain)):
+        if mark and HOST not in planned:
+            yield Verdict(HOST, "left", f"it stays {state} until it is restored; it is so {mark}")
 
 
 def with_adopted_marks(entry: Entry, sweep: Sweep) -> Entry:

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from ..controller import CHECKOUT
+from ..cuda import install_cuda
 from ..gpus import ECC_FAULT
 from .cluster import Cluster, Node, end_lab
 from .daemon import DaemonExited
@@ -108,6 +109,8 @@ def _hold(starter, version, systemd, zookeeper, stock, hdfs):
     try:
         with Cluster([Node(), Node(minors=[1, 2, 3, 0])], **choices, start=False) as cluster:
             _STATE.write_text(json.dumps({"pid": os.getpid(), "directory": str(cluster.directory)}))
+            for host in cluster.nodemanagers:
+                install_cuda(host)
             cluster.start()
             shutil.copy(cluster.inventory, _INVENTORY)
             with connection.Listener(_socket(cluster.directory)) as listener:
@@ -155,16 +158,17 @@ def _submit(cluster, gpus, containers, seconds):
     return "\n".join(lines)
 
 
-def _set_fault(cluster, host, index, fault=None):
+def _set_fault(cluster, host, index, fault=None, cured_by="nothing"):
     node = cluster.hosts.get(host)
     if node is None or index not in range(len(node.gpus)):
         choices = ", ".join(f"{node.name} 0-{len(node.gpus) - 1}" for node in cluster.nodemanagers)
         raise LabError(f"There is no GPU {index} on {host}. Choose from: {choices}")
     gpu = node.gpus[index]
     gpu.lost = fault == "lost"
-    gpu.values = dict(ECC_FAULT) if fault == "ecc" else {}
-    node.apply()
-    condition = {"lost": "is off the bus", "ecc": "has uncorrectable ECC errors", None: "is healthy"}[fault]
+    gpu.values, gpu.cured_by = dict(ECC_FAULT) if fault == "ecc" else {}, None if cured_by == "nothing" else cured_by
+    install_cuda(node.apply(), {gpu.uuid: "memory"} if fault == "memory" else {})
+    conditions = {"lost": "is off the bus", "ecc": "has uncorrectable ECC errors", "memory": "fails its load test"}
+    condition = conditions.get(fault, "is healthy")
     return f"GPU {index} of {host} ({gpu.uuid}) {condition}."
 
 

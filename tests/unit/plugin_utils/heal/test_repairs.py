@@ -7,10 +7,11 @@ import pytest
 
 from plugins.plugin_utils._heal.report import heal_report
 from plugins.plugin_utils._heal.sweep import Policy
-from plugins.plugin_utils._operations.results import BUILT_IN
+from plugins.plugin_utils._operations.results import BUILT_IN, Operation
 from plugins.plugin_utils._records.documents import NEWEST_FORMAT, read_as
 from plugins.plugin_utils._records.ledger import Ledger, Switch
 from plugins.plugin_utils._records.memory import HOST, Cure
+from plugins.plugin_utils._records.node import TEST_GPUS, Mark, timestamp
 from plugins.plugin_utils._repair.repair import begun_anew, with_adopted_marks
 from tests.lab.repair_simulation import CONSENTING, RepairedFleet
 from tests.lab.simulation import BY_HAND, FLAG, LOST, MISMATCH, OFF_BUS, SLOW, WORN, XID
@@ -272,3 +273,51 @@ def test_a_retry_tests_a_card_that_was_given_up(fleet, node):
     assert taken(fleet, 10, planner=attended()) == []
 
     assert taken(fleet, 1, planner=attended(retry=True)) + taken(fleet, 10) == ["test", "return"]
+
+
+def test_a_test_that_fails_counts_though_a_symptom_came_during_it(fleet, node):
+    node.fail(0, XID, "reset").failing_tests = {node.uuids[0]}
+    while not node.acts["test"]:
+        fleet.heal()
+    node.show(0, SLOW)
+    fleet.heal()
+    node.show(0)
+
+    assert taken(fleet, 3)[0] == "reboot"
+
+
+def test_a_new_card_whose_tests_never_count_gets_three_and_calls_for_a_person(fleet, node):
+    node.uuids = ("new", *node.uuids[1:])
+    for _ in range(60):
+        node.show(0, *[SLOW] * bool(node.touch().seen()[0].operations.running))
+        fleet.heal()
+
+    assert (node.acts["test"], reported(fleet, node)["needs_operator"]) == (3, True)
+
+
+def test_a_reset_behind_a_fault_of_the_host_that_needs_a_person_is_not_waited_for(fleet, node):
+    node.fail(0, XID, "reset").fail(HOST, OFF_BUS, "reboot").policy = Policy(is_enabled=True, allows_reset=True)
+    taken(fleet, 3)
+
+    assert [each for each in fleet.heal() if each.goes_on] == []
+
+
+def test_a_reset_that_was_never_started_has_collected_no_evidence(fleet, node):
+    node.fail(0, XID, "reset")
+    fleet.heal()
+    fleet.heal(dies_after=0)
+    node.policy = replace(CONSENTING, allows_reset=False)
+
+    assert taken(fleet, 30) == ["evidence", "reboot", "test", "return"]
+    fleet.now += 7 * 86400
+    assert (fleet.heal(), json.loads(fleet.ledger.encode())["format"]) == ([], 1)
+
+
+def test_heal_lifts_a_fence_that_test_gpus_has_abandoned_and_calls_for_a_person_if_the_test_failed(fleet, node):
+    mark = Mark(TEST_GPUS, "someone", timestamp(fleet.now), "it is being tested")
+    fleet.operate(node, owner=TEST_GPUS, fence=dict.fromkeys(node.uuids[:2], mark))
+    for uuid, outcome in zip(node.uuids, ("passed", "failed"), strict=False):
+        node.operations[uuid, "1-test"] = Operation("test", uuid, "1-test", outcome), 0
+
+    assert (taken(fleet, 10), taken(fleet, 10), list(node.marks.fences)) == ([], ["repair"], [node.uuids[1]])
+    assert reported(fleet, node)["needs_operator"]

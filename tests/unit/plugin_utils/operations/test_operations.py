@@ -1,6 +1,7 @@
 """Resets, tests and evidence on one stand-in host, through the real shell."""
 
 import itertools
+from dataclasses import replace
 
 import pytest
 
@@ -10,11 +11,12 @@ from plugins.plugin_utils._ledger.changes import OperationOrder
 from plugins.plugin_utils._observe.node_state import node_state_of
 from plugins.plugin_utils._observe.nodemanager import observe_worker
 from plugins.plugin_utils._operations.results import read_operations
-from plugins.plugin_utils._operations.start import start_operation
+from plugins.plugin_utils._operations.start import note_resets, start_operation
+from plugins.plugin_utils._records.memory import Waiver
 from plugins.plugin_utils._records.node import Mark, Marks, Record
 from tests.lab import local
 from tests.lab.cuda import install_cuda
-from tests.lab.dcgm import MISMATCH, install_dcgmi, report
+from tests.lab.dcgm import MISMATCH, PERSISTENCE, install_dcgmi, report
 from tests.lab.resets import answering_changes
 from tests.lab.setups import Worker
 from tests.lab.yarn import wait_for
@@ -177,6 +179,7 @@ def test_a_failed_test_holds_the_gate_until_one_passes(bench):
     [
         (report(memory=["Pass"]), 0, "memory", "passed", "dcgmi diag"),
         (report(memory=["Fail", [MISMATCH]]), 205, None, "failed", "dcgmi diag"),
+        (report(memory=["Fail", [PERSISTENCE]]), 226, "memory", "failed", "the built-in test"),
         ("", 245, None, "failed", "dcgmi diag"),
         (report(memory=["Skip"]), 0, "memory", "failed", "the built-in test"),
         ("nvvs was not found", 204, None, "passed", "the built-in test"),
@@ -204,3 +207,26 @@ def test_a_card_keeps_a_bounded_number_of_folders_that_only_root_can_read(bench)
     bench.run("evidence")
 
     assert (len([path for path in card.iterdir() if path.is_dir()]), card.stat().st_mode & 0o077) == (15, 0)
+
+
+def test_two_diagnostics_of_dcgm_take_turns(bench):
+    install_dcgmi(bench.host, bench.gpu, report(memory=["Pass"]), 0, seconds=2)
+    bench.start("test")
+    first = bench.order
+
+    second = bench.run("test")
+
+    bench.order = first
+    assert (bench.last().outcome, second.outcome) == ("passed", "passed")
+
+
+@pytest.mark.parametrize(("later", "verdict"), [((), "ok"), ((95,), "failed"), ((48,), "failed")])
+def test_someone_elses_reset_is_not_noted_over_an_xid_that_came_after_it(bench, later, verdict):
+    bench.host.log_xid(1, 48)
+    waivers = {bench.gpu.uuid: Waiver("first boot", {"xid-48": bench.against_return()[0]})}
+    for code in later:
+        bench.host.log_xid(1, code)
+
+    note_resets(local.shell_of(bench.host), replace(bench.look()[1], waivers=waivers), (bench.gpu.uuid,))
+
+    assert local.gpu_facts(bench.host)["gpus"][1]["verdict"] == verdict

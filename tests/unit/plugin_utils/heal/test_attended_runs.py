@@ -1,0 +1,48 @@
+"""What `test_gpus` plans for one node, and what `repair` says of what it leaves out."""
+
+from dataclasses import replace
+
+import pytest
+
+from plugins.plugin_utils._records.ledger import Drain, Entry
+from plugins.plugin_utils._records.node import Marks
+from plugins.plugin_utils._repair.gpu_tests import NodeTests
+from plugins.plugin_utils._repair.repair import left_out
+from plugins.plugin_utils._repair.rounds import Rounds
+from tests.lab.repair_simulation import CONSENTING, Machine
+from tests.lab.simulation import BY_HAND
+
+
+def machine(listed=("a", "b"), **state):
+    return Machine("n", ("a", "b"), CONSENTING, listed=frozenset(listed), **state)
+
+
+@pytest.mark.parametrize(
+    ("node", "entry", "kinds"),
+    [
+        (machine(), Entry(), ["fence", "fence"]),
+        (machine(is_running=False), Entry(), ["fence", "fence"]),
+        (machine(is_running=False), Entry(drain=Drain(BY_HAND)), ["fence", "fence"]),
+        (machine(), Entry(drain=Drain(BY_HAND)), []),
+        (machine(), Entry(marks=Marks(unhealthy=BY_HAND)), ["fence", "fence"]),
+        (machine(()), Entry(marks=Marks(withdrawal=BY_HAND)), ["fence", "fence"]),
+        (machine(), Entry(marks=Marks({"a": BY_HAND}, waiting="a container")), []),
+        (machine("b"), Entry(marks=Marks({"a": BY_HAND})), ["test"]),
+        (machine(held={"a"}), Entry(), ["fence"]),
+        (machine(test=None), Entry(), []),
+    ],
+)
+def test_a_gpu_is_tested_only_under_a_fence_of_its_own(node, entry, kinds):
+    proposals = NodeTests(entry, node.seen()[0], Rounds("run", 1, None)).proposals(BY_HAND)
+
+    assert [each.kind for each in proposals] == kinds
+
+
+@pytest.mark.parametrize(("only", "fails"), [((), False), (("a",), True)])
+def test_a_withdrawal_that_stays_is_told_and_fails_a_run_for_a_named_gpu(only, fails):
+    sweep = machine(()).seen()[0]
+    sweep = replace(sweep, policy=replace(sweep.policy, only=only))
+
+    (verdict,) = left_out(Entry(marks=Marks(withdrawal=BY_HAND)), sweep, set())
+
+    assert ("stay withdrawn" in verdict.text, verdict.fails_run) == (True, fails)
