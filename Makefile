@@ -28,7 +28,7 @@ check-config: $(VENV)/run-installed link
 	$(VENV)/bin/ansible-playbook -i localhost, -c local gpufleet.yarn.check_config \
 		-e "gpufleet_config_dir='$(DIR)'" $(ARGS)
 
-## On real YARN: a GPU fails, heal fences it, and heal returns it.
+## Under real Spark on YARN, a GPU fails, and heal evicts, resets, tests and returns it.
 demo: $(VENV)/dev-installed link
 	$(VENV)/bin/python -m tests.lab.demo
 

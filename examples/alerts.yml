@@ -26,7 +26,7 @@ groups:
       - alert: GpuNeedsOperator
         expr: max by (node) (gpufleet_faults_needing_operator) > 0
         annotations:
-          summary: A GPU or its host waits for a reset, a reboot or a replacement. heal.json says which.
+          summary: A GPU or its host waits for a person. heal.json says for what.
       - alert: GpuHostsNotSwept
         expr: max by (slice) (gpufleet_heal_hosts_not_swept) > 0
         for: 1h
