@@ -253,3 +253,29 @@ class TestTwoNodes:
 
         assert node.at_rm().gpus == 3
         assert node.reboot().at_rm().gpus == 3
+
+    @long
+    def test_maintain_keeps_a_node_out_whose_gpu_fails_its_test_until_that_is_fenced(self, cluster, node):
+        install_cuda(node, {node.gpus[1].uuid: "arithmetic"})
+        tasks = node.write(cluster.directory / "nothing.yml", "- raw: 'true'\n")
+        rollout = {"rollout": "r1", "target": "gpu-01", "maintain_tasks": str(tasks), "test_seconds": 1}
+
+        assert "has failed its last test" in play(cluster, "maintain", **rollout, status=2)
+        assert "has failed its last test" in play(cluster, "restore", target="gpu-01", status=2)
+        play(cluster, "fence", target="gpu-01", gpus=1)
+
+        assert "3 of 4 GPUs are on offer" in play(cluster, "maintain", **rollout)
+        assert len(list(node.state_dir.glob("cards/*/*-test"))) == 4 + 3
+
+    @long
+    def test_test_gpus_on_a_drained_node_keeps_a_failed_gpu_fenced_past_the_restore(self, cluster, node):
+        install_cuda(node, {node.gpus[3].uuid: "ecc"})
+        play(cluster, "drain", target="gpu-01", drain_wait=60)
+        wait_for(lambda: node.pid is None, "its NodeManager to exit")
+
+        play(cluster, "test_gpus", target="gpu-01", test_seconds=1, status=2)
+        assert node.pid is None
+        play(cluster, "restore", target="gpu-01")
+
+        assert (node.at_rm().state, node.at_rm().gpus) == ("RUNNING", 3)
+        assert (bool(self.heal(cluster)), self.faults(cluster)[0]["needs_operator"]) == (True, True)

@@ -37,6 +37,7 @@ _OF_A_ROLLOUT = {
         *("rollout", "target", "reason", "allow_reboot", "reboot_command", "reboot_timeout", "namenode_url"),
         *(f"maintain_{name}" for name in ("tasks", "reboot", "wait", "windows", "timezone", "deadline", "on_deadline")),
         "driver_wait",
+        *(f"test_{name}" for name in ("command", "timeout", "dcgm_level", "seconds")),
     )
 }
 # The consents and the tests of a run, which only the next run of `repair` or `heal` gets.

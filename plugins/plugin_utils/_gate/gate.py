@@ -100,7 +100,7 @@ def gate_of(node: NodeState, options: Options, operations: Operations | None = N
     doubts = {}
     for judged in health.gpus:
         gpu = judged.gpu
-        if evidence := _evidence(judged.signals) | _of_operations(operations, node.marks, gpu.uuid or ""):
+        if evidence := _evidence(judged.signals) | _of_operations(operations, node, gpu.uuid or ""):
             is_listed = offers_any or gpu.minor in listed or (gpu.minor is None and bool(listed) and not known)
             is_meant = gpu.uuid in known and known[gpu.uuid].offered
             doubts[gpu.uuid or label(gpu)] = Doubt(label(gpu), evidence, is_listed or is_meant)
@@ -132,10 +132,13 @@ def _evidence(signals: Iterable[Signal]) -> Evidence:
     return {signal.name: signal.message for signal in signals if signal.verdict in (FAILED, NODE, UNKNOWN)}
 
 
-def _of_operations(operations: Operations, marks: Marks, uuid: str) -> Evidence:
+def _of_operations(operations: Operations, node: NodeState, uuid: str) -> Evidence:
     """A failed test counts until one passes. Whoever has forced the GPU back into service has overruled it."""
     busy = [each.kind for each in operations.running if each.subject == uuid and each.kind in (RESET, TEST)]
-    failed = operations.failed_test(uuid) if uuid in marks.fences else None
+    failed = operations.failed_test(uuid)
+    # A rollout tests without a fence, while the node is out. Only a test of this boot has an age.
+    is_of_rollout = failed is not None and node.shrunk is not None and failed.age is not None
+    failed = failed if uuid in node.marks.fences or is_of_rollout else None
     return ({"busy": f"its {busy[0]} is under way"} if busy else {}) | (
         {TEST_FAILED: f"it has failed its last test ({failed.detail})"} if failed else {}
     )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ...module_utils._options import LAST_GPU
 from .._ledger.draft import LedgerDraft
+from .._maintain.load_tests import LoadTests
 from .._maintain.order import Order
 from .._maintain.plan import Patience, Plan, RunMemory, Sighting, Wait
 from .._maintain.rollout import Rollout
@@ -89,6 +90,10 @@ class _RebootedNode(MaintainedNode):
         if sweep is None or snapshot is None or sweep.boot != snapshot.boot or (is_unfenced and sweep.is_running):
             self.wait("waiting for its next sweep", Patience.ALWAYS)
             return False
+        return True
+
+    def _is_tested(self, tests: LoadTests) -> bool:
+        """What was faulty is still fenced, and gets its test once the node's other GPUs are back at work."""
         return True
 
     def _reboot(self, snapshot: Snapshot, hold: Wait | None) -> None:

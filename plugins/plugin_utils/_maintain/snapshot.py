@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...module_utils._options import Spec
 from .._ansible.options import Options
@@ -13,13 +13,16 @@ from .._ledger.node_report import node_report
 from .._observe.channel import Channel
 from .._observe.daemon import manages_files
 from .._observe.node_state import observe_node
+from .._operations.results import Operations, read_operations
+from .._operations.start import TEST_SPEC
+from .._operations.usage import usage_of
 from .._out_of_service.apply import NODE_SPEC
 from .._reboot.hdfs import HdfsState
 from .._reboot.reboot import DATANODE, REBOOT_SPEC, RebootFacts, hdfs_of, read_reboot_facts
 from .._records.remembered import Remembered
 from .._transaction.transaction import await_transactions
 
-MAINTAIN_SPEC: Spec = {**NODE_SPEC, **REBOOT_SPEC, "maintain_reboot": {"type": "bool"}}
+MAINTAIN_SPEC: Spec = {**NODE_SPEC, **REBOOT_SPEC, **TEST_SPEC, "maintain_reboot": {"type": "bool"}}
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,9 @@ class Snapshot:
     driver: str | None = None
     # None unless it was asked for.
     hdfs: HdfsState | None = None
+    operations: Operations = field(default_factory=Operations)
+    # Of a stopped node that has a test: the GPUs that no process has.
+    testable: tuple[str, ...] = ()
 
     @property
     def has_datanode(self) -> bool:
@@ -60,11 +66,15 @@ def take_snapshot(
 ) -> Snapshot:
     await_transactions(host, options)
     node = observe_node(host, options, remembered)
+    is_stopped, state_dir = node.worker.running is None, options["state_dir"]
+    operations = read_operations(node, state_dir, with_tools=not options["test_command"]) if is_stopped else None
+    can_test = operations is not None and (bool(options["test_command"]) or operations.has_test_tools)
+    gpus = [each.gpu for each in node.health.gpus] if can_test else []
     return Snapshot(
         report=node_report(node, node.record),
         boot=node.worker.daemon.boot_id,
         occupancy=read_occupancy(node),
-        gate=gate_of(node, options),
+        gate=gate_of(node, options, operations),
         reboot=read_reboot_facts(host, options),
         policy=Policy(
             options["allow_reboot"],
@@ -74,4 +84,6 @@ def take_snapshot(
         ),
         driver=node.health.driver_version,
         hdfs=hdfs_of(node, options) if with_hdfs else None,
+        operations=operations or Operations(),
+        testable=tuple(gpu.uuid for gpu in gpus if gpu.uuid and not usage_of(node, gpu, state_dir).user),
     )

@@ -1,4 +1,4 @@
-"""Moves one node of a rollout on from its stage: empty it, run the tasks, reboot it, pass the gate, and return it."""
+"""Moves one node of a rollout on from its stage: empty it, run the tasks, reboot it, test it, and return it."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from .._output.lines import counted
 from .._records.ledger import Entry
 from .._records.node import MAINTAIN, Mark, timestamp
 from .._records.progress import DONE, SKIPPED, Progress, Stage
+from .._records.repair import TEST
+from .load_tests import LoadTests, load_tests
 from .plan import Patience, Plan, Sighting, SnapshotRequest, Wait
 from .rollout import Rollout
 from .snapshot import Snapshot
@@ -307,6 +309,9 @@ class MaintainedNode:
             return None
         if self._needs_reboot(snapshot):
             return self._reboot(snapshot, hold)
+        tests = load_tests(snapshot, self.entry.marks, self.progress.since)
+        if tests.is_running:
+            return self.wait("waiting for the tests of its GPUs", Patience.ALWAYS)
         if (reasons := self._against_return(snapshot)) is None:
             return None
         has_rebooted = snapshot.boot != self.progress.boot
@@ -316,9 +321,23 @@ class MaintainedNode:
             may_be_cured = snapshot.asks_for_reboot and not (has_rebooted or snapshot.policy.allows_reboot)
             hint = ". A reboot may cure that, and needs gpufleet_allow_reboot" if may_be_cured else ""
             return self.fail(f"it does not pass the gate: {'; '.join(reasons).rstrip('.')}{hint}")
+        if not self._is_tested(tests):
+            return None
         if snapshot.reboot.is_required and not has_rebooted:
             self.plan.warnings.append((self.name, "its package manager asks for a reboot, which it has not had"))
         return self._begin_return()
+
+    def _is_tested(self, tests: LoadTests) -> bool:
+        """Say whether the node has had the tests that it can have. If it has not, see to that."""
+        if tests.failures:
+            self.fail("; ".join(tests.failures))
+        elif tests.due:
+            self.tell(f"testing {counted(len(tests.due), 'GPU')} under load")
+            self._give(TEST, NodeChange(MAINTAIN, operations=tests.due))
+        elif tests.untested:
+            text = f"it returns with {counted(len(tests.untested), 'GPU')} untested: {tests.why_untested}"
+            self.plan.warnings.append((self.name, text))
+        return not (tests.failures or tests.due)
 
     def _reboot(self, snapshot: Snapshot, hold: Wait | None) -> None:
         if not snapshot.policy.allows_reboot:
@@ -439,7 +458,8 @@ class MaintainedNode:
         if progress.have_tasks_passed and reasons == [] and not self._needs_reboot(snapshot):
             del self.plan.waits[self.name]
             self.plan.memory.attempted.append(self.name)
-            self._begin_return()
+            self.update(stage=Stage.AFTER_TASKS)
+            self._after_tasks(hold)
         elif reasons is not None and progress.attempts < self.most_attempts and hold is None:
             del self.plan.waits[self.name]
             self.update(stage=Stage.EMPTYING)

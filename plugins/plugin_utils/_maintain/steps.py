@@ -10,9 +10,11 @@ from .._ledger.changes import NodeChange
 from .._ledger.node_report import check_change_is_for
 from .._observe.channel import Channel
 from .._observe.node_state import observe_node
+from .._operations.start import start_operation
 from .._out_of_service.apply import apply_change
 from .._output.results import Result
 from .._reboot.reboot import reboot_node
+from .._records.repair import TEST
 
 EMPTY, TASKS, REBOOT, RETURN = "empty", "tasks", "reboot", "return"
 
@@ -44,9 +46,14 @@ def take_step(host: Channel, options: Options, step: Step) -> Result:
         return reboot_node(host, options, step.change, step.token, step.forced_past, has_datanode=step.has_datanode)
     if step.kind == RETURN:
         return apply_change(host, options, step.change, dry_run=False)
-    # The role runs the site's tasks next, if the node is still the one that was emptied, and still empty.
+    # Tests and the site's tasks, which the role runs next, need the node that was emptied, and still empty.
     node = observe_node(host, options, step.change.remembered)
     check_change_is_for(node, step.change)
     if node.worker.running or node.is_busy:
         return {"changed": False, "postponed": "it is no longer empty, or its NodeManager runs again"}
+    if step.kind == TEST:
+        put_off = [
+            reason for order in step.change.operations if (reason := start_operation(host, options, node, order))
+        ]
+        return {"changed": len(put_off) < len(step.change.operations), "postponed": next(iter(put_off), None)}
     return {"changed": False, "runs_tasks": True}
