@@ -150,7 +150,9 @@ class TestTwoNodes:
         ticket = (Path(fault["ticket"]) / "ticket.txt").read_text()
         wanted = [fault["serial"], bad.uuid, bad.bus_id, node.driver_version, "dram_uncorrectable", "nvidia-bug-report"]
         assert [
-            each for each in (*wanted, "reset: passed", "reboot: passed", "7 wrong words") if each not in ticket
+            each
+            for each in (*wanted, "reset: carried out", "reboot: carried out", "7 wrong words")
+            if each not in ticket
         ] == []
         assert re.search(r"(?m)^\d{4}-\S+Z \S+ Xid 48", ticket)
         assert "has failed its last test" in play(cluster, "restore", target="gpu-01", gpus=2, status=2)
@@ -201,6 +203,9 @@ class TestTwoNodes:
         play(cluster, "fence", target="gpu-01", gpus="1,2")
         assert (bool(self.heal(cluster)), node.gpus[1].resets) == (True, 0)
 
+        assert "not a valid boolean" in play(cluster, "repair", "--check", allow_gpu_reset="ture", status=2)
+        advice = play(cluster, "repair", target="gpu-01", gpus=1, status=2)
+        assert ("gpufleet_gpus=1 -e gpufleet_allow_gpu_reset=true" in advice, "retry" in advice) == (True, False)
         output = play_honestly(cluster, "repair", **QUICK, allow_gpu_reset=True)
 
         assert ("returned GPU 1" in output, "GPU 2 (0000:34:00.0) stays fenced" in output) == (True, True)

@@ -58,7 +58,9 @@ def with_outcomes(entry: Entry, sweep: Sweep, now: int) -> Memory:
                 continue
             outcome, detail = ending
             memory = memory.with_repair(subject, memory.repairs[subject].settled(attempt, outcome, detail))
-            if attempt.kind in (RESET, TEST, TICKET):
+            if (attempt.kind, outcome) == (TICKET, Outcome.PASSED):
+                memory = memory.told(now, f"the ticket for {labels.get(subject, subject)} is in {detail}")
+            elif attempt.kind in (RESET, TEST, TICKET):
                 text = f"{attempt.kind} of {labels.get(subject, subject)}: {outcome.replace('-', ' ')} ({detail})"
                 memory = memory.told(now, text)
             fault = memory.faults.get(subject)

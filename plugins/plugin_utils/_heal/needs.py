@@ -27,7 +27,7 @@ def _has_failed_built_in_test_alone(fault: Fault) -> bool:
 
 def needs(fault: Fault, repair: Repair) -> str | None:
     if _has_failed_built_in_test_alone(fault):
-        return "it has failed a test, which is not enough to retire it; check it with dcgmi diag, and run test_gpus"
+        return "it has failed a test, which is not enough to retire it; check it with dcgmi diag or a test of your own"
     if fault.cure == Cure.REPLACEMENT and TEST_FAILED in fault.evidence:
         return "it has failed its test after a reboot, so it is a candidate for return to its vendor"
     if fault.cure in (Cure.RESET, Cure.REBOOT) and has_rebooted(repair):

@@ -208,7 +208,8 @@ def _decision(node: _RebootedNode, earlier_failure: str | None) -> Decision:
     if progress and progress.failure and not earlier_failure:
         return replace(decision, error=progress.failure)
     if step := node.plan.steps.get(node.name):
-        return replace(decision, text=_STEPS[step.kind])
+        is_excluded = step.change.emptying is not None and step.change.emptying.is_excluded
+        return replace(decision, text="stop its NodeManager, which has no work" if is_excluded else _STEPS[step.kind])
     if wait := node.plan.waits.get(node.name):
         return replace(decision, withheld=wait.text, patience=wait.patience)
     if progress is None and node.name not in node.plan.unseen:

@@ -104,7 +104,9 @@ class NodeRepair:
                 f"it cannot be reset, since {obstacle}" if obstacle else "gpufleet_allow_gpu_reset is not set"
             )
         reasons += [] if policy.allows_reboot else ["gpufleet_allow_reboot is not set"]
-        return f"; {', and '.join(reasons)}" if reasons else ""
+        has_holder = reasons and subject.usage.sure_holders and not policy.evicts
+        holder = "; gpufleet_evict_from_failed_gpus would end the container that holds it" if has_holder else ""
+        return f"; {', and '.join(reasons)}{holder}" if reasons else ""
 
     def testing(self, gpu: SweptGpu) -> Testing:
         return testing_of(self.memory.repair_of(gpu.uuid), can_test=self.sweep.can_test)
@@ -170,17 +172,23 @@ class NodeRepair:
                 yield Proposal(Rank.EVICTION, "evict", gpu.uuid, text, change, restarts=waits)
 
     def _ticket_text(self, subject: SweptGpu, fault: Fault, repair: Repair) -> str:
+        # A reset or a reboot has passed once it was carried out, whatever it has cured.
+        done = {(kind, Outcome.PASSED): "carried out" for kind in (RESET, REBOOT)}
         tried = [
-            f"{timestamp(each.time)} {each.kind}: {each.outcome} ({each.detail})"
+            f"{timestamp(each.time)} {each.kind}: {done.get((each.kind, each.outcome), each.outcome)} ({each.detail})"
             for each in repair.attempts
             if each.kind in (RESET, REBOOT, TEST)
+        ]
+        events = [
+            f"{timestamp(event.time)} {event.text}"
+            for event in self.memory.history
+            if event.text.startswith(f"fault on {subject.label}")
         ]
         lines = [
             *("", f"Why it is out of service: {needs(fault, repair)}."),
             "Only the vendor's own diagnostic can decide on a replacement.",
             *("", "Symptoms:", *fault.evidence.values()),
-            *("", "What was tried:", *(tried or ["nothing"])),
-            *("", "The node's latest events:"),
-            *(f"{timestamp(event.time)} {event.text}" for event in self.memory.history),
+            *("", "What was tried, with the time at which it was ordered:", *(tried or ["nothing"])),
+            *("", "Its latest faults:", *(events or ["none is on record"])),
         ]
         return "".join(f"{excerpt(line, 600)}\n" for line in lines)

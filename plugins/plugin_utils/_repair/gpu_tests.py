@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from .._ansible.options import Options
@@ -16,7 +16,6 @@ from .._ledger.changes import NodeChange, OperationOrder
 from .._ledger.draft import LedgerDraft
 from .._operations.results import NO_TEST_TOOLS
 from .._out_of_service.targets import target_patterns
-from .._output.lines import Line, next_step
 from .._records.ledger import Entry
 from .._records.memory import HOST
 from .._records.node import TEST_GPUS, Mark, timestamp
@@ -54,19 +53,9 @@ class GpuTestsJob(Job):
         withheld = {each.subject: each.withheld for each in decisions if each.withheld}
         planned = {each.subject for each in decisions if not each.withheld}
         found = [tests.verdict(gpu, withheld.get(gpu.uuid)) for gpu in tests.gpus if gpu.uuid not in planned]
-        if not planned and all(each.outcome == _BUSY for each in found):
+        if not planned and all(each.outcome == _BUSY and not each.fails_run for each in found):
             found.append(Verdict(HOST, Outcome.NOT_RUN, "no GPU of YARN's was free, so none was tested", True))
         return found
-
-    def closing_lines(self, draft: LedgerDraft, rounds: Rounds) -> Iterator[Line]:
-        names = [
-            name
-            for name, own in rounds.verdicts.items()
-            if any(each.outcome == Outcome.FAILED and each.subject != HOST for each in own)
-        ]
-        if names:
-            command = self.play.command("repair", target=",".join(names), allow_gpu_reset="true")
-            yield next_step("To reset what has failed, and test it again", command)
 
 
 class NodeTests:
@@ -128,7 +117,8 @@ class NodeTests:
         test, mark = self.sweep.operations.find(gpu.uuid, self.token), self.entry.marks.fences.get(gpu.uuid)
         stays = "" if mark is None else f"; it stays fenced: {withheld}" if withheld else "; it stays fenced"
         if test and test.outcome == Outcome.FAILED:
-            return Verdict(gpu.uuid, Outcome.FAILED, f"{gpu.label} has FAILED ({test.detail}){stays}", True)
+            text, advice = f"{gpu.label} has FAILED ({test.detail}){stays}", "To reset it, and test it again"
+            return Verdict(gpu.uuid, Outcome.FAILED, text, True, advice, {"gpus": gpu.uuid, "allow_gpu_reset": "true"})
         if test and test.outcome == Outcome.PASSED and (withheld or gpu.symptoms):
             but = stays if withheld else f"; it shows a fault: {'; '.join(each.message for each in gpu.symptoms)}"
             return Verdict(

@@ -9,22 +9,25 @@ from ...module_utils._options import BUDGET_GUARD, GATE, REQUEST, OptionError, S
 from .._ansible.options import Options
 from .._ansible.play import Play
 from .._gate.gate import TEST_FAILED
+from .._heal.attempts import Testing
 from .._heal.decisions import RETURNS, Decision
 from .._heal.faults import subjects
-from .._heal.passes import Observations, Pass
+from .._heal.needs import is_for_the_vendor
+from .._heal.passes import ATTENDED_SWEEP_SPEC, Observations, Pass
 from .._heal.planner import HealPlan, plan_heal, why_left_alone
+from .._heal.repairs import NodeRepair
 from .._heal.sweep import Sweep
 from .._ledger.draft import LedgerDraft
-from .._output.lines import Line, next_step
 from .._records.ledger import Entry
 from .._records.memory import HOST, Cure, Fault
 from .._records.node import HEAL
 from .._records.progress import Stage
-from .._records.repair import Outcome
+from .._records.repair import RESET, Outcome
 from .rounds import ROUNDS_SPEC, Job, Rounds, Verdict
 
 REPAIR_SPEC: Spec = {
     **ROUNDS_SPEC,
+    "gpus": ATTENDED_SWEEP_SPEC["gpus"],
     "force": REQUEST["force"],
     "force_past": REQUEST["force_past"],
     "repair_wait": {"type": "int"},
@@ -63,30 +66,45 @@ class RepairJob(Job):
             for each in rounds.taken
             if each.host == name and each.kind in RETURNS
         ]
-        waiting = [
-            Verdict(each.subject, "waiting" if each.goes_on else "failed", f"could not {each.text} -- {reason}", True)
-            for each in decisions
-            if (reason := each.error or each.withheld)
-        ]
+        node = NodeRepair(entry, sweep, this.draft.now)
+        waiting = [self._unfinished(node, each) for each in decisions if each.error or each.withheld]
         others = list(left_out(entry, sweep, {each.subject for each in decisions}))
         is_quiet = not (returned or decisions or others)
         return [*returned, *others, *waiting] if not is_quiet else [Verdict(HOST, "well", "there is nothing to repair")]
 
-    def closing_lines(self, draft: LedgerDraft, rounds: Rounds) -> Iterator[Line]:
-        def hosts(outcome: str) -> str:
-            return ",".join(
-                name for name, own in rounds.verdicts.items() if any(each.outcome == outcome for each in own)
+    def _unfinished(self, node: NodeRepair, decision: Decision) -> Verdict:
+        reason = decision.error or decision.withheld
+        same = {"gpus": ",".join(self.options["gpus"])} if self.options["gpus"] else {}
+        if decision.goes_on:
+            return Verdict(
+                decision.subject, "waiting", f"has yet to {decision.text} -- {reason}", True, "To go on", same
             )
+        advice, variables = advice_for(node, decision.subject, same)
+        return Verdict(decision.subject, "failed", f"could not {decision.text} -- {reason}", True, advice, variables)
 
-        if draft.switch.tripped:
-            yield next_step(
-                f"The breaker has tripped: {draft.switch.tripped.reason}. Look into it. Then",
-                self.play.command("resume_heal"),
-            )
-        elif waiting := hosts("waiting"):
-            yield next_step("To go on", self.play.command("repair", target=waiting))
-        elif failing := hosts("failed"):
-            yield next_step("Once that is dealt with", self.play.command("repair", target=failing, repair_retry="true"))
+
+def advice_for(node: NodeRepair, subject: str, same: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """Advise no more than the fault needs. `same` has the GPUs that this run was limited to."""
+    found = next(((gpu, fault) for gpu, fault in node.faulty if gpu.uuid == subject), None)
+    repair, progress = node.memory.repair_of(subject), node.entry.maintenance
+    if found and is_for_the_vendor(found[1], repair):
+        return "Drain the node, swap the card, and restore the drain. Then, to test the new card and take it in", {}
+    is_spent = found and (
+        found[1].cure >= Cure.OPERATOR
+        or node.testing(found[0]) is Testing.SPENT
+        or (node.wants_reboot(*found) and found[0] not in node.reboot_subjects())
+    )
+    if is_spent or (progress and progress.failure):
+        own = same if subject == HOST else {"gpus": subject}
+        return "Once it is mended, to give it new tests and, if need be, new cures", own | {"repair_retry": "true"}
+    if found and node.wants_reboot(*found):
+        gpu, fault = found
+        could_be_reset = fault.cure == Cure.RESET and subject != HOST and not (gpu.reset_obstacle or repair.last(RESET))
+        if could_be_reset and not node.policy.allows_reset:
+            return "To let it be reset", same | {"allow_gpu_reset": "true"}
+        if not node.policy.allows_reboot:
+            return "To let the node be emptied and rebooted", same | {"allow_reboot": "true"}
+    return "Once that is dealt with", same
 
 
 def left_out(entry: Entry, sweep: Sweep, planned: set[str]) -> Iterator[Verdict]:

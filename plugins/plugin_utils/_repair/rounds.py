@@ -24,7 +24,7 @@ from .._maintain.plan import Patience
 from .._out_of_service.targets import TARGET_SPEC, targets_in_play
 from .._output.artifact import Artifact, plain_word, published, slice_name
 from .._output.capacity import largest_request_lines, out_of_service_line
-from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, grouped, paragraph
+from .._output.lines import END_OF_CHECK, ERROR, WARNING, Line, grouped, next_step, paragraph
 from .._output.results import Failure, HostError, Refusal, Result, failures_of
 from .._records.documents import pack, unpack
 from .._records.memory import HOST
@@ -37,6 +37,7 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 1, 30
 _LEDGER_PATIENCE_SECONDS = 300
 # A node whose step has failed so often is left as it is.
 _MOST_FAILURES = 3
+_MOST_COMMANDS = 5
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Verdict:
     outcome: str
     text: str
     fails_run: bool = False
+    # What the operator can do next: its purpose, and the variables of that run of `repair`.
+    advice: str = ""
+    variables: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -63,6 +67,8 @@ class Rounds:
     active: list[str] = field(default_factory=list)
     claimed: Claimed | None = None
     decisions: list[Decision] = field(default_factory=list)
+    # Why each host that could not be swept was not.
+    unswept: dict[str, str] = field(default_factory=dict)
     # The steps that were taken, and each host's errors.
     taken: list[Decision] = field(default_factory=list)
     errors: dict[str, list[str]] = field(default_factory=dict)
@@ -85,9 +91,6 @@ class Job:
 
     def verdicts(self, this: Pass, name: str, decisions: Sequence[Decision], rounds: Rounds) -> list[Verdict]:
         """Say what a swept host has come to, if the run were to end after this pass."""
-        raise NotImplementedError
-
-    def closing_lines(self, draft: LedgerDraft, rounds: Rounds) -> Iterator[Line]:
         raise NotImplementedError
 
 
@@ -184,6 +187,7 @@ def _make_pass(job: Job, rounds: Rounds, seen: Observations) -> Pass:
         before, after = this.draft.cluster.largest_request, this.draft.largest_request_afterwards()
         show(largest_request_lines(before, after, is_plan=job.play.is_check_mode))
     rounds.active = list(dict.fromkeys(each.host for each in decisions))
+    rounds.unswept = dict(seen.unswept)
     for name in seen.sweeps:
         rounds.verdicts[name] = job.verdicts(this, name, [each for each in decisions if each.host == name], rounds)
     for name, reason in seen.unswept.items():
@@ -216,19 +220,34 @@ def _conclude(job: Job, this: Pass, rounds: Rounds) -> Result:
     show([out_of_service_line(draft.working_gpus_out(), draft.dead_gpus_out(), is_plan=play.is_check_mode)])
     would_change = any(not each.withheld for each in this.plan.decisions)
     if play.is_check_mode:
-        show([END_OF_CHECK if would_change else ("There is nothing that would change now", None), ("", None)])
-        return {"changed": would_change, **play.conclude()}
+        ending = END_OF_CHECK if would_change else ("There is nothing that would change now", None)
+        show([*([ending] if would_change or not rounds.unswept else ()), ("", None)])
+        failures = [Failure(reason, name) for name, reason in rounds.unswept.items()]
+        return {"changed": would_change, **play.conclude(failures)}
     show(
         [
             *largest_request_lines(rounds.largest_request, draft.cluster.largest_request, is_plan=False),
-            *job.closing_lines(draft, rounds),
+            *_next_steps(job, draft, verdicts),
             ("", None),
         ]
     )
-    failures = [Failure(f"{each.text.rstrip('.')}.", name) for name, each in verdicts if each.fails_run]
+    at_fault = dict.fromkeys(name for name, each in verdicts if each.fails_run)
+    failures = [Failure(f"Not all is well after {job.playbook}. The lines above say why.", name) for name in at_fault]
     hosts: Artifact = {
         name: {plain_word(each.subject) or "unknown": each.outcome for each in own}
         for name, own in rounds.verdicts.items()
     }
     part = slice_name(play.hosts, is_sliced=job.options["sliced"])
     return play.conclude(failures, published(job.playbook, {"failed": bool(failures), "hosts": hosts}, part))
+
+
+def _next_steps(job: Job, draft: LedgerDraft, verdicts: Sequence[tuple[str, Verdict]]) -> Iterator[Line]:
+    if draft.switch.tripped and job.guards.obeys_breaker:
+        purpose = f"The breaker has tripped: {draft.switch.tripped.reason}. Look into it. Then"
+        yield next_step(purpose, job.play.command("resume_heal"))
+        return
+    hosts_of: dict[tuple[str, tuple[tuple[str, str], ...]], dict[str, None]] = {}
+    for name, verdict in (pair for pair in verdicts if pair[1].advice):
+        hosts_of.setdefault((verdict.advice, tuple(verdict.variables.items())), {})[name] = None
+    for (advice, variables), names in list(hosts_of.items())[:_MOST_COMMANDS]:
+        yield next_step(advice, job.play.command("repair", target=",".join(names), **dict(variables)))

@@ -221,6 +221,27 @@ argument_specs:
           - Give it with C(-e), since it chooses the play's hosts.
         type: list
         elements: str
+      gpufleet_test_command:
+        description:
+          - Your own test, a shell command that runs as root for each GPU, with its UUID in C(CUDA_VISIBLE_DEVICES).
+          - V(0) passes; V(75), V(126) and V(127) mean that it could not run; anything else, or a timeout, fails.
+        type: str
+      gpufleet_test_dcgm_level:
+        description: The level of C(dcgmi diag). V(2) takes about 2 minutes, V(3) about 15, and V(4) about an hour.
+        type: int
+        choices:
+          - 2
+          - 3
+          - 4
+        default: 2
+      gpufleet_test_seconds:
+        description: For how long the built-in test loads a GPU.
+        type: int
+        default: 60
+      gpufleet_test_timeout:
+        description: Seconds after which a GPU's test has failed.
+        type: int
+        default: 1800
       gpufleet_validate_certs:
         description: Whether to check the daemons' certificates.
         type: bool

@@ -26,7 +26,7 @@ def parse_arguments():
         command.add_argument("host")
         command.add_argument("index", type=int)
     fault.add_argument("--fault", choices=("ecc", "lost", "memory"), default="ecc", help="only a test sees memory")
-    fault.add_argument("--cured-by", choices=("reset", "reboot", "nothing"), default="nothing")
+    fault.add_argument("--cured-by", choices=("reset", "reboot", "nothing"), default="nothing", help="for ecc and lost")
     commands.add_parser("reboot", help="reboot a worker").add_argument("host")
     commands.add_parser("reimage", help="reboot a worker into the files that it began with").add_argument("host")
     driver = commands.add_parser("driver", help="install another driver, which is mismatched until a reboot")

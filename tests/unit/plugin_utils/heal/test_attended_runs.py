@@ -4,13 +4,15 @@ from dataclasses import replace
 
 import pytest
 
+from plugins.plugin_utils._heal.repairs import NodeRepair
+from plugins.plugin_utils._operations.results import BUILT_IN
 from plugins.plugin_utils._records.ledger import Drain, Entry
 from plugins.plugin_utils._records.node import Marks
 from plugins.plugin_utils._repair.gpu_tests import NodeTests
-from plugins.plugin_utils._repair.repair import left_out
+from plugins.plugin_utils._repair.repair import advice_for, left_out
 from plugins.plugin_utils._repair.rounds import Rounds
-from tests.lab.repair_simulation import CONSENTING, Machine
-from tests.lab.simulation import BY_HAND
+from tests.lab.repair_simulation import CONSENTING, Machine, RepairedFleet
+from tests.lab.simulation import BY_HAND, XID
 
 
 def machine(listed=("a", "b"), **state):
@@ -46,3 +48,26 @@ def test_a_withdrawal_that_stays_is_told_and_fails_a_run_for_a_named_gpu(only, f
     (verdict,) = left_out(Entry(marks=Marks(withdrawal=BY_HAND)), sweep, set())
 
     assert ("stay withdrawn" in verdict.text, verdict.fails_run) == (True, fails)
+
+
+@pytest.mark.parametrize(
+    ("consents", "cure", "fails_test", "variables"),
+    [
+        ({"allows_reset": False, "allows_reboot": False}, "reset", False, {"gpus": "0", "allow_gpu_reset": "true"}),
+        ({"allows_reboot": False}, "reboot", False, {"gpus": "0", "allow_reboot": "true"}),
+        ({}, "replacement", False, {}),
+        ({}, "reset", True, {"gpus": "n0-0", "repair_retry": "true"}),
+    ],
+)
+def test_the_next_command_has_the_missing_consent_and_a_retry_only_where_nothing_else_helps(
+    consents, cure, fails_test, variables
+):
+    fleet = RepairedFleet(20, gpus=2, policy=replace(CONSENTING, **consents))
+    node = fleet.nodes[0].fail(0, XID, cure)
+    node.test, node.failing_tests = BUILT_IN, {"n0-0"} if fails_test else set()
+    for _ in range(40):
+        fleet.heal()
+
+    repair = NodeRepair(fleet.ledger.nodes["n0"], node.seen()[0], fleet.now)
+
+    assert advice_for(repair, "n0-0", {"gpus": "0"})[1] == variables
