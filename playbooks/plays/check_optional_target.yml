@@ -11,4 +11,3 @@
       gpufleet.yarn._find_targets:
         target: "{{ gpufleet_target | default('', true) or gpufleet_nodemanagers | default('nodemanagers', true) }}"
       run_once: true
-
