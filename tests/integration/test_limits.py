@@ -32,6 +32,13 @@ def long(*values):
     [
         ("heal", "gpu-01.example.org\nedge\n", {}, "leaves no worker in the run"),
         ("configure", "\n", {}, "the file is empty"),
+        ("drain", "", {"gpufleet_target": "gpu-*"}, "the file is empty"),
+        long("fence", "\ufeffgpu-01\ngpu-02\n", {"gpufleet_target": "gpu-*"}, "byte order mark"),
+        long("mark_unhealthy", "\r\n", {"gpufleet_target": "gpu-*"}, "the file is empty"),
+        long("restore", "", {"gpufleet_target": "gpu-*"}, "the file is empty"),
+        long("test_gpus", "", {"gpufleet_target": "gpu-*"}, "the file is empty"),
+        long("maintain", "", {}, "the file is empty"),
+        long("repair", "", {}, "the file is empty"),
         long("audit", "edge\n", {}, "leaves no worker in the run"),
         long("heal", "", {}, "the file is empty"),
         long("audit", "\ufeffgpu-01\ngpu-02\n", {}, "byte order mark"),
@@ -43,6 +50,13 @@ def test_it_is_refused_before_any_host_is_read(run, playbook, content, variables
     status, output = run(playbook, content, **variables)
 
     assert (status, words in output, output.count("PLAY [")) == (2, True, 1), output
+
+
+@pytest.mark.long
+def test_forgetting_cards_refuses_an_empty_file_too(run):
+    status, output = run("forget", "", gpufleet_target="gpu-01", gpufleet_gpus="1")
+
+    assert (status, "the file is empty" in output) == (2, True), output
 
 
 @pytest.mark.long

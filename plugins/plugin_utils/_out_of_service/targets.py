@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._options import SLICED, OptionError, Spec
 from ...module_utils._shell import excerpt
+from .._ansible.inventory_check import check_limit_file
 from .._ansible.options import Options
 from .._ansible.play import Play, matching_hosts
 from .._output.results import Refusal
@@ -34,6 +35,7 @@ def find_targets(play: Play, options: Options) -> list[str]:
 
 def targets_in_play(play: Play, options: Options, otherwise: str) -> list[str]:
     """Give the targets, of which the play must have one. `otherwise` ends the sentence that refuses."""
+    check_limit_file(play)
     targets = find_targets(play, options)
     if set(targets).isdisjoint(play.hosts) and not options["sliced"]:
         raise Refusal(f"gpufleet_target matches {otherwise}")
