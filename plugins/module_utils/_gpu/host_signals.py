@@ -237,7 +237,8 @@ def _no_fabric_manager(host: GpuSnapshot, context: Context) -> str | None:
 @signal(
     "reading-timeout",
     UNKNOWN,
-    "Look for processes in D state, and at `dmesg`. A bus that hangs needs a reboot; a slow journal, a smaller size.",
+    "Look for processes in D state, and read `dmesg`. If the PCI bus hangs, reboot the host. "
+    "If the journal is slow to read, make it smaller with `journalctl --vacuum-size`.",
 )
 def _reading_timeout(host: GpuSnapshot, context: Context) -> str | None:
     """The kernel log, the PCI bus or the process table had not been read at the deadline."""

@@ -192,11 +192,12 @@ run_nvidia_smi() {
 FUNCTIONS = _PATTERNS + _FUNCTIONS
 # The steps that need no driver. The bus comes last, since a failing card can make it hang.
 WITHOUT_DRIVER = ("read_kernel_log\n", "read_processes\n", "read_bus\n")
+READING_SECONDS = 20
 
 
 def probe_gpus(*, nvidia_smi: str | None, seconds: int) -> str:
-    """Give the shell that probes a host's GPUs."""
-    without_driver = command("bounded", 20, "each", *map(str.strip, WITHOUT_DRIVER))
+    """Give the shell that probes a host's GPUs. A reading that hangs does not hide the others."""
+    without_driver = "".join(f"bounded {READING_SECONDS} {step}" for step in WITHOUT_DRIVER)
     return without_driver + ask_driver(nvidia_smi=nvidia_smi, seconds=seconds)
 
 

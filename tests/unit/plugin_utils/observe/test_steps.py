@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from plugins.module_utils._gpu import probe
 from plugins.module_utils._shell import Section
 from plugins.plugin_utils._observe import steps
 from tests.benchmarks import processes
@@ -61,6 +62,7 @@ def hang_on(path):
 @pytest.fixture
 def short_deadline(monkeypatch):
     monkeypatch.setattr(steps, "STEP_SECONDS", 3)
+    monkeypatch.setattr(probe, "READING_SECONDS", 3)
 
 
 def test_a_hung_bus_is_reported_and_hides_no_xid(directory, short_deadline):
@@ -85,6 +87,18 @@ def test_a_hung_kernel_log_leaves_the_health_unknown_and_is_not_blamed_on_privil
     entry = local.audit(worker, shell)
 
     assert (entry["verdict"], [each["name"] for each in entry["signals"]]) == ("unknown", ["reading-timeout"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("read", [local.audit, local.gpu_facts])
+def test_a_hung_kernel_log_hides_no_card_that_only_the_bus_shows(directory, short_deadline, read):
+    worker = Worker(directory)
+    for name, content in {"vendor": "0x10de\n", "class": "0x030200\n", "config": b"\xff" * 64}.items():
+        worker.write(f"sys/bus/pci/devices/0000:fe:00.0/{name}", content)
+    worker.write("usr/bin/dd", "#!/bin/sh\nexec sleep 8\n", 0o755)
+    shell = local.LocalShell(worker.root, environment={"PATH": f"{worker.root}/usr/bin:{os.environ['PATH']}"})
+
+    assert [gpu["verdict"] for gpu in read(worker, shell)["gpus"]] == ["ok", "ok", "ok", "ok", "failed"]
 
 
 def test_a_hung_file_is_a_warning(directory, short_deadline):
