@@ -31,6 +31,10 @@ def log(rm):
     return path.read_text() if path.exists() else ""
 
 
+def log_of_last_stay(rm):
+    return log(rm).rpartition("entered safe mode")[2]
+
+
 def is_out(rm):
     return json.loads((rm.state_dir / "safe-mode-state.json").read_text())["episode"] is None
 
@@ -266,7 +270,7 @@ class TestTwoResourceManagers:
         cluster.fail_over()
         until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
         output = safe_mode(cluster, "get", status=2)
-        assert ("has no live guard" in output, job.state(), cpu.at_rm().gpus, is_out(second)) == (
+        assert ("guard has stopped running" in output, job.state(), cpu.at_rm().gpus, is_out(second)) == (
             True,
             "ACCEPTED",
             4,
@@ -281,6 +285,24 @@ class TestTwoResourceManagers:
         cluster.write_inventory()
         safe_mode(cluster, "leave")
         assert (hadoop_files(first, second), is_out(first), is_out(second)) == (files, True, True)
+
+    def test_after_a_failover_with_both_guards_alive_the_loan_stays(self, cluster):
+        cpu, old = cluster.nodemanagers[0], cluster.active_rm()
+        safe_mode(cluster, "enter", threshold={"container": {"gpus": 4}})
+        try:
+            until(lambda: cpu.at_rm().gpus == 4, "the loan", cluster)
+            new = cluster.fail_over()
+            until(lambda: " lent " in log_of_last_stay(new), "the other guard's loan", cluster)
+
+            # For several times as long as a guard needs to take a loan back.
+            sizes = set()
+            for _ in range(30):
+                sizes.add(cpu.at_rm().gpus)
+                time.sleep(0.5)
+            assert (sizes, log_of_last_stay(old).count("took the loan back")) == ({4}, 1)
+        finally:
+            safe_mode(cluster, "leave")
+        assert (total(cluster, cpu), is_out(old), is_out(new)) == (CPU_SIZE, True, True)
 
     def test_armed_a_restarted_standby_holds_nothing_at_a_later_failover(self, cluster):
         standby = next(rm for rm in cluster.resourcemanagers if rm is not cluster.active_rm())

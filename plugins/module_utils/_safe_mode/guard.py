@@ -28,6 +28,7 @@ class Guard:
         self.fleet = site.fleet()
         self.wanted = largest_request(episode.threshold, self.fleet)
         self._said: set[str] = set()
+        self._handed_over: list[TemporaryResize] = []
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
 
@@ -125,8 +126,9 @@ class Guard:
         if view.nodes is None:
             return
         if view.own_state != "ACTIVE":
-            self._take_back(view.nodes, self.episode.loans)
+            self._hand_over(view.nodes)
             return
+        self._handed_over.clear()
         known = self._known_loans(view.nodes)
         real = [replace(node, total=loans.true_size(node, known)) for node in view.nodes]
         if loans.new_loan(real, self.wanted) is None:
@@ -134,6 +136,15 @@ class Guard:
         elif (loan := loans.new_loan(view.nodes, self.wanted)) and self._may_lend(view):
             self._record(loan)
             self._resize(next(node for node in view.nodes if node.id == loan.node_id), loan, is_lent=True)
+
+    def _hand_over(self, nodes: Sequence[ClusterNode]) -> None:
+        """Take back this guard's loans, since the ResourceManager that is now active may have no hold.
+
+        Each only once. If the other one has the hold, its guard makes the very same loan, which must stay.
+        """
+        for loan in self.episode.loans:
+            if loan not in self._handed_over and (self._take_back(nodes, [loan]) or loan.is_void(nodes)):
+                self._handed_over.append(loan)
 
     def _may_lend(self, view: View) -> bool:
         """Say whether a node may be resized now.
