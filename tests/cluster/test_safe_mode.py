@@ -303,6 +303,7 @@ class TestTwoResourceManagers:
         finally:
             safe_mode(cluster, "leave")
         assert (total(cluster, cpu), is_out(old), is_out(new)) == (CPU_SIZE, True, True)
+        assert log_of_last_stay(old).count("took the loan back") == 1
 
     def test_armed_a_restarted_standby_holds_nothing_at_a_later_failover(self, cluster):
         standby = next(rm for rm in cluster.resourcemanagers if rm is not cluster.active_rm())
@@ -342,6 +343,23 @@ class TestTwoResourceManagers:
         safe_mode(cluster, "disarm")
         assert not list((rm.root / "etc/systemd").rglob("gpufleet-safe-mode*"))
         assert not changed(safe_mode(cluster, "disarm"))
+
+
+@pytest.mark.long
+def test_a_standby_that_leaves_first_does_not_record_the_loan_as_the_lenders_size():
+    with running(CPU_NODE, Node(start=False), resourcemanagers=2, systemd=False) as cluster:
+        (active, standby), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        safe_mode(cluster, "enter", threshold="gpus=4")
+        until(lambda: " lent " in log(active), "the loan", cluster)
+        kill_guard(active)
+
+        gpu.start()
+        until(lambda: is_out(standby), "the standby's guard to leave", cluster)
+
+        known = json.loads((standby.state_dir / "fleet.json").read_text())["nodes"]
+        assert [cpu.at_rm().gpus, *(known[host.address]["size"][GPU] for host in (cpu, gpu))] == [4, 0, 4]
+        safe_mode(cluster, "leave")
+        assert total(cluster, cpu) == CPU_SIZE
 
 
 @pytest.mark.long

@@ -238,7 +238,7 @@ def _no_fabric_manager(host: GpuSnapshot, context: Context) -> str | None:
     "reading-timeout",
     UNKNOWN,
     "Look for processes in D state, and read `dmesg`. If the PCI bus hangs, reboot the host. "
-    "If the journal is slow to read, make it smaller with `journalctl --vacuum-size`.",
+    "If the journal is slow to read, save what you need of it, and shrink it: `journalctl --vacuum-size=500M`.",
 )
 def _reading_timeout(host: GpuSnapshot, context: Context) -> str | None:
     """The kernel log, the PCI bus or the process table had not been read at the deadline."""

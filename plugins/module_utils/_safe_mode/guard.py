@@ -28,7 +28,6 @@ class Guard:
         self.fleet = site.fleet()
         self.wanted = largest_request(episode.threshold, self.fleet)
         self._said: set[str] = set()
-        self._handed_over: list[TemporaryResize] = []
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
 
@@ -128,7 +127,6 @@ class Guard:
         if view.own_state != "ACTIVE":
             self._hand_over(view.nodes)
             return
-        self._handed_over.clear()
         known = self._known_loans(view.nodes)
         real = [replace(node, total=loans.true_size(node, known)) for node in view.nodes]
         if loans.new_loan(real, self.wanted) is None:
@@ -140,11 +138,16 @@ class Guard:
     def _hand_over(self, nodes: Sequence[ClusterNode]) -> None:
         """Take back this guard's loans, since the ResourceManager that is now active may have no hold.
 
-        Each only once. If the other one has the hold, its guard makes the very same loan, which must stay.
+        If it has one, its guard makes the very same loan, which must stay. So a loan that has ended leaves the record.
         """
-        for loan in self.episode.loans:
-            if loan not in self._handed_over and (self._take_back(nodes, [loan]) or loan.is_void(nodes)):
-                self._handed_over.append(loan)
+        episode = self.episode
+        if self._take_back(nodes, episode.loans):
+            nodes = self.site.look().nodes or ()
+        # After an armed start the other one has no hold, and no guard that could see to a loan that shows again.
+        if episode.cause != START and any(loan.is_void(nodes) for loan in episode.loans):
+            episode.loans = [loan for loan in episode.loans if not loan.is_void(nodes)]
+            episode.was_standby = True
+            self._save()
 
     def _may_lend(self, view: View) -> bool:
         """Say whether a node may be resized now.
@@ -228,17 +231,25 @@ class Guard:
             time.sleep(_PAUSE if waited < 60 else 5)
 
     def _has_no_loan(self, waited: float) -> bool:
-        view, own = self.site.look(), self.episode.loans
+        view = self.site.look()
+        if view.nodes is not None and view.own_state != "ACTIVE" and self.episode.loans:
+            self._hand_over(view.nodes)
+            view = self.site.look()
+        own = self.episode.loans
         if view.nodes is None:
             # A loan outlives the ResourceManager, so the hold must too.
             return not own
         while self._take_back(
-            view.nodes or (), self._known_loans(view.nodes or ()) if view.own_state == "ACTIVE" else own
+            view.nodes or (), self._known_loans(view.nodes or ()) if self._holds_active(view) else own
         ):
             view = self.site.look()
         listed = {node.id for node in view.nodes or ()}
         is_awaited = any(loan.node_id not in listed and not loan.is_void(view.nodes or ()) for loan in own)
         return view.nodes is not None and not (is_awaited and waited < _REGISTER_SECONDS)
+
+    def _holds_active(self, view: View) -> bool:
+        """Say whether this guard's hold binds the active ResourceManager. One in a mutable store binds them all."""
+        return view.own_state == "ACTIVE" or (self.site.scheduler == MUTABLE and bool(self.episode.held_from))
 
     def _lift_hold(self, waited: float) -> bool:
         site = self.site
@@ -273,5 +284,5 @@ class Guard:
             return False
         if self._threshold_was_met:
             gone = [node.host for node in view.nodes if node.state is YarnState.DECOMMISSIONED]
-            self.site.learn(loans.running_sizes(view.nodes, own), gone)
+            self.site.learn(loans.running_sizes(view.nodes, self._known_loans(view.nodes)), gone)
         return all(loan.is_void(view.nodes) for loan in own)
