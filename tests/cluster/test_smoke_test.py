@@ -76,4 +76,4 @@ class TestTwoNodes:
 
         output = play(cluster, "smoke_test", status=2, smoke_timeout=90)
 
-        assert ("ended as FAILED" in output, "is not whitelisted" in output) == (True, True), output
+        assert ("ended as FAILED" in output, "below the minimum allowed" in output) == (True, True), output

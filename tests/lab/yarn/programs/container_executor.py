@@ -41,6 +41,12 @@ def fail(status, message):
     os._exit(status)
 
 
+def refuse_user(message):
+    """On standard output, as the native one does. Only that reaches a failed job's diagnostics."""
+    print(message, flush=True)
+    os._exit(REFUSED)
+
+
 def on_host(path):
     """It runs as root, so it stays within the lab's host."""
     if not os.path.normpath(path).startswith(f"{ROOT}/"):
@@ -94,15 +100,15 @@ def account_of(name):
     try:
         account = pwd.getpwnam(name)
     except KeyError:
-        fail(REFUSED, f"User {name} not found")
+        refuse_user(f"User {name} not found")
     if not IS_ROOTS_LAB:
         return pwd.getpwuid(CALLER)
     if name == "root" or least is None:
-        fail(REFUSED, "Running as root is not allowed" if name == "root" else "Illegal value of min.user.id")
+        refuse_user("Running as root is not allowed" if name == "root" else "Illegal value of min.user.id")
     if account.pw_uid < least and name not in CFG.get(("", "allowed.system.users"), "").split(","):
-        fail(REFUSED, f"Requested user {name} has id {account.pw_uid}, which is below the minimum allowed {least}")
+        refuse_user(f"Requested user {name} has id {account.pw_uid}, which is below the minimum allowed {least}")
     if name in CFG.get(("", "banned.users"), "yarn,mapred,hdfs,bin").split(","):
-        fail(REFUSED, f"Requested user {name} is banned")
+        refuse_user(f"Requested user {name} is banned")
     if os.geteuid() != 0:
         fail(REFUSED, f"Error setting supplementary groups for user {name}: Operation not permitted")
     return account
