@@ -23,6 +23,7 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.long
 class TestRunningCluster:
     def test_the_resourcemanager_knows_the_started_node(self, cluster):
         assert {name: (node.state, node.gpus) for name, node in cluster.nodes_at_rm().items()} == {
@@ -91,6 +92,7 @@ class TestRunningCluster:
         assert "580.65.06" in host.run("nvidia-smi").stdout
 
 
+@pytest.mark.long
 def test_teardown_ends_orphaned_containers_and_leaves_nothing():
     with Cluster([Node(gpus=1)]) as cluster:
         job = cluster.submit().wait_running()
