@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import shlex
 from dataclasses import dataclass
-from typing import Dict, Mapping
+from typing import Dict, Iterable, Mapping
 
 OUTPUT_LIMIT = 8 * 1024 * 1024
+# The deadline of one reading, such as a file, a program's answer or the kernel log.
+STEP_SECONDS = 20
 
 # A sweep runs this on every node, every few minutes, and each `$(...)` and each part of a pipeline is a process.
 # So what a sweep needs often sets a variable, and leaves text to the shell's own patterns.
@@ -231,6 +233,11 @@ Sections = Dict[str, Section]
 def command(*words: object) -> str:
     """Build one line of shell in which every word stays text."""
     return " ".join(shlex.quote(str(word)) for word in words) + "\n"
+
+
+def separately(steps: Iterable[str]) -> str:
+    """Give the shell that runs each step, which is one line of shell, under its own deadline."""
+    return "".join(f"bounded {STEP_SECONDS} {step}" for step in steps)
 
 
 def script(host_root: str, *parts: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._shell import command
+from .._shell import command, separately
 from .kernel_log import REFUSALS_FOLLOW
 from .refusals import MOST_LINES, OPENINGS
 from .xids import JOBS_XIDS
@@ -192,13 +192,11 @@ run_nvidia_smi() {
 FUNCTIONS = _PATTERNS + _FUNCTIONS
 # The steps that need no driver. The bus comes last, since a failing card can make it hang.
 WITHOUT_DRIVER = ("read_kernel_log\n", "read_processes\n", "read_bus\n")
-READING_SECONDS = 20
 
 
 def probe_gpus(*, nvidia_smi: str | None, seconds: int) -> str:
     """Give the shell that probes a host's GPUs. A reading that hangs does not hide the others."""
-    without_driver = "".join(f"bounded {READING_SECONDS} {step}" for step in WITHOUT_DRIVER)
-    return without_driver + ask_driver(nvidia_smi=nvidia_smi, seconds=seconds)
+    return separately(WITHOUT_DRIVER) + ask_driver(nvidia_smi=nvidia_smi, seconds=seconds)
 
 
 def ask_driver(*, nvidia_smi: str | None, seconds: int, after_query: str = "true") -> str:

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from ...module_utils._cluster.http import entries, text
 from ...module_utils._gpu.model import integer
-from ...module_utils._shell import command, excerpt
+from ...module_utils._shell import STEP_SECONDS, command, excerpt
 from .._hadoop import java, keys
 from .._observe.channel import functions
-from .._observe.daemon_user import STEP_SECONDS
 from .._observe.node_state import NodeState
 from .._observe.resourcemanager import ask
 from .._observe.running_nodemanager import ENDED

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from ...module_utils._gpu.model import integer
-from ...module_utils._shell import OUTPUT_LIMIT, Section, Sections, command, text_of
+from ...module_utils._shell import OUTPUT_LIMIT, Section, Sections, command, separately, text_of
 from .._hadoop.evidence import PathInfo, ProgramRun
 from .._hadoop.files import Absence
 from .channel import Run, functions
 
 _ABSENCES = {10: Absence.MISSING, 11: Absence.MISSING, 12: Absence.DENIED, 13: Absence.DIRECTORY, 14: Absence.SPECIAL}
 _CLOSED_OR_DENIED = (11, 12)
-STEP_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ def program_run(sections: Sections, name: str) -> ProgramRun | None:
 
 def inspection(name: str, *paths: str) -> str:
     """Give the shell that inspects these paths. `paths_in` reads the answer."""
-    return f"bounded {STEP_SECONDS} {inspection_step(name, *paths)}"
+    return separately([inspection_step(name, *paths)])
 
 
 def inspection_step(name: str, *arguments: str, function: str = "inspect") -> str:

@@ -11,11 +11,10 @@ from ...module_utils._cluster.applications import CONTAINER
 from ...module_utils._cluster.http import text
 from ...module_utils._gpu.model import integer
 from ...module_utils._gpu.snapshot import GpuSnapshot
-from ...module_utils._shell import Sections, command, excerpt, text_of
+from ...module_utils._shell import STEP_SECONDS, Sections, command, excerpt, text_of
 from .._hadoop.configuration import Configuration
 from .._hadoop.docker import NVIDIA, cgroup_parent_setting
 from .channel import functions
-from .daemon_user import STEP_SECONDS
 
 
 @dataclass(frozen=True)

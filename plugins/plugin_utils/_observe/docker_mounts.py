@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from ...module_utils._shell import command, text_of
+from ...module_utils._shell import STEP_SECONDS, command, text_of
 from .._hadoop import docker
 from .._hadoop.executor_cfg import ExecutorCfg
 from .channel import functions
-from .daemon_user import STEP_SECONDS
 from .nodemanager import Worker
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 
 from ...module_utils._gpu.model import Gpu
 from ...module_utils._gpu.snapshot import GpuSnapshot
-from ...module_utils._shell import command, text_of
+from ...module_utils._shell import STEP_SECONDS, command, text_of
 from .._hadoop import discovery, keys
 from .._hadoop.configuration import Configuration
 from .._hadoop.daemon_files import GPU_LIST
@@ -27,7 +27,6 @@ from .._records.mig_layouts import NAME as LAYOUTS
 from .._records.mig_layouts import Layouts, read_layouts
 from .._records.node import Record
 from .daemon import Daemon
-from .daemon_user import STEP_SECONDS
 from .mig_wrapper import FOR_CGROUPS, SWITCH, shown_instances, wrapper_variables
 
 _PROBE = """capabilities() {

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ...module_utils._gpu import probe
 from ...module_utils._gpu.snapshot import GpuSnapshot, read_snapshot
-from ...module_utils._shell import Sections, command, cut_off, text_of
+from ...module_utils._shell import Sections, command, cut_off, separately, text_of
 from .._ansible.options import Options
 from .._hadoop import discovery, services
 from .._hadoop.configuration import Configuration, Jvm
@@ -32,7 +32,7 @@ from .mig import Mig, observe_mig, with_instances
 from .mig_wrapper import SWITCH, wrapper_variables
 from .running_nodemanager import RunningNodeManager
 from .samples import keeping_sample, why_unwritten
-from .steps import separately, together, unfinished
+from .steps import together, unfinished
 
 # Fetched on the way, since each further round trip costs as much as the whole sweep.
 _OURS = (

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from ...module_utils._shell import separately
 from .channel import functions
 from .docker import containers_step
 from .executor import open_gpus_steps
 from .nodemanager import Worker
 from .running_nodemanager import ENDED, RunningNodeManager, read_running, requests
-from .steps import separately
 
 # The NodeManager has ended a container's processes by then, if it can.
 _PAUSE_SECONDS = 2

@@ -10,6 +10,7 @@ from typing import Any
 from ...module_utils._cluster.http import number, text
 from ...module_utils._cluster.view import ClusterUnavailable, ClusterView, await_active, base_url, read_cluster
 from ...module_utils._safe_mode import episode
+from ...module_utils._shell import separately
 from .._ansible.options import Options
 from .._hadoop import keys, shown_settings, web_addresses
 from .._hadoop.configuration import Configuration
@@ -24,7 +25,6 @@ from .access import chosen_access
 from .addresses import addresses_of
 from .channel import Channel, functions
 from .daemon import RESOURCEMANAGER, Daemon, find_daemon
-from .steps import separately
 
 FAILOVER_SECONDS = 30
 # For a task that can also go on with no active ResourceManager.

@@ -7,18 +7,12 @@ with it. They then get another round trip, with a deadline each.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from ...module_utils._shell import Sections, command, text_of
-from .daemon_user import STEP_SECONDS
+from ...module_utils._shell import STEP_SECONDS, Sections, command, text_of
 
 # A step that began later than this has not had its time, and is given a deadline of its own.
 _LATEST_START_SECONDS = 2
-
-
-def separately(steps: Iterable[str]) -> str:
-    """Give the shell that runs each step under its own deadline."""
-    return "".join(f"bounded {STEP_SECONDS} {step}" for step in steps)
 
 
 def together(steps: Sequence[str]) -> str:

@@ -10,18 +10,16 @@ from dataclasses import dataclass
 from ...module_utils._cluster.applications import CONTAINER, users_text
 from ...module_utils._gpu.model import Gpu, Process
 from ...module_utils._gpu.processes import working_processes
-from ...module_utils._shell import Sections, command, text_of
+from ...module_utils._shell import STEP_SECONDS, Sections, command, separately, text_of
 from .._hadoop.files import ConfigError
 from .._records.node import NAME as RECORD
 from .._records.node import NO_MARKS, Marks, read_record
 from .channel import functions
-from .daemon_user import STEP_SECONDS
 from .docker import containers_step
 from .executor import open_gpus_steps
 from .gpu_holders import assigned_to, assigns_gpus, saved_holdings
 from .nodemanager import Worker
 from .running_nodemanager import RunningNodeManager, read_running, requests
-from .steps import separately
 
 _MOST_PROCESSES = 64
 _DOCKER_ID = re.compile(r"[0-9a-f]{64}")

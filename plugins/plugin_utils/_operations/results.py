@@ -6,9 +6,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...module_utils._shell import ProbeError, Sections, command, excerpt, text_of
+from ...module_utils._shell import STEP_SECONDS, ProbeError, Sections, command, excerpt, text_of
 from .._observe.channel import functions
-from .._observe.daemon_user import STEP_SECONDS
 from .._observe.node_state import NodeState
 from .._records.repair import BUILT_IN, RESET, TEST, TICKET, Outcome
 from .dcgm import dcgm_outcome

@@ -6,13 +6,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ...module_utils._options import HDFS, KERNEL, Spec
-from ...module_utils._shell import ProbeError, Sections, command, excerpt, text_of
+from ...module_utils._shell import STEP_SECONDS, ProbeError, Sections, command, excerpt, text_of
 from .._ansible.options import Options
 from .._hadoop.files import ConfigError
 from .._ledger.changes import NodeChange
 from .._ledger.node_report import check_change_is_for, node_report
 from .._observe.channel import Channel, functions
-from .._observe.daemon_user import STEP_SECONDS
 from .._observe.node_state import NodeState, observe_node
 from .._output.results import Result
 from .._transaction.host_plan import HostPlan, apply

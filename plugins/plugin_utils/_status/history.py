@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ...module_utils._gpu.model import bus_id
-from ...module_utils._shell import OUTPUT_LIMIT, command, excerpt
+from ...module_utils._shell import OUTPUT_LIMIT, STEP_SECONDS, command, excerpt
 from .._observe.channel import functions
-from .._observe.daemon_user import STEP_SECONDS, DaemonUser
+from .._observe.daemon_user import DaemonUser
 from .._records.history import DIRECTORY, Capacity, Card, Event, Kind, read_line
 from .._records.ledger import Entry
 from .._records.node import timestamp

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...module_utils._shell import ProbeError, command, excerpt, text_of
+from ...module_utils._shell import STEP_SECONDS, ProbeError, command, excerpt, text_of
 from .._observe.channel import Channel
-from .._observe.daemon_user import STEP_SECONDS
 from .._observe.docker import docker_functions
 from .transaction import FileChange
 

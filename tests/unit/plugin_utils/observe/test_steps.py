@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from plugins.module_utils._gpu import probe
+from plugins.module_utils import _shell
 from plugins.module_utils._shell import Section
 from plugins.plugin_utils._observe import steps
 from tests.benchmarks import processes
@@ -62,7 +62,7 @@ def hang_on(path):
 @pytest.fixture
 def short_deadline(monkeypatch):
     monkeypatch.setattr(steps, "STEP_SECONDS", 3)
-    monkeypatch.setattr(probe, "READING_SECONDS", 3)
+    monkeypatch.setattr(_shell, "STEP_SECONDS", 3)
 
 
 def test_a_hung_bus_is_reported_and_hides_no_xid(directory, short_deadline):
