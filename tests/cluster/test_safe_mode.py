@@ -1,4 +1,4 @@
-"""Safe mode on real daemons."""
+"""Safe mode on real daemons, with one ResourceManager."""
 
 import json
 import os
@@ -9,49 +9,24 @@ import time
 
 import pytest
 
-from tests.lab.operating import GPU, changed, finish, play, play_honestly, rules, running, start_playing, state, total
+from tests.lab.operating import GPU, finish, play, play_honestly, rules, running, start_playing, total
 from tests.lab.requirements import require_root
-from tests.lab.yarn import Node, SubmissionRejected, wait_for
+from tests.lab.safe_mode import (
+    CPU_NODE,
+    CPU_SIZE,
+    LIMIT,
+    hadoop_files,
+    is_out,
+    kill_guard,
+    limit_in_force,
+    log,
+    safe_mode,
+    until,
+)
+from tests.lab.yarn import Node, SubmissionRejected
 from tests.lab.yarn.mapreduce import start_pi
 
 pytestmark = pytest.mark.lab
-
-CPU_NODE = Node(gpus=0, name="cpu-01")
-CPU_SIZE = (8192, 16, 0)
-LIMIT = "yarn.scheduler.capacity.root.max-parallel-apps"
-
-
-def safe_mode(cluster, verb, *arguments, threshold=None, timeout=None, **variables):
-    given = {"safe_mode_threshold": threshold, "safe_mode_timeout": timeout}
-    return play(cluster, "safe_mode", *arguments, safe_mode=verb, **{k: v for k, v in given.items() if v}, **variables)
-
-
-def log(rm):
-    path = rm.state_dir / "safe-mode.log"
-    return path.read_text() if path.exists() else ""
-
-
-def log_of_last_stay(rm):
-    return log(rm).rpartition("entered safe mode")[2]
-
-
-def is_out(rm):
-    return json.loads((rm.state_dir / "safe-mode-state.json").read_text())["episode"] is None
-
-
-def until(condition, what, cluster, timeout=90):
-    try:
-        wait_for(condition, what, timeout)
-    except TimeoutError as error:
-        raise TimeoutError("\n".join([str(error), *map(log, cluster.resourcemanagers)])) from None
-
-
-def kill_guard(rm):
-    os.kill(int((rm.state_dir / "safe-mode.lock").read_text()), signal.SIGKILL)
-
-
-def hadoop_files(*hosts):
-    return {path: text for path, text in state(*hosts)[1].items() if path.suffix == ".xml"}
 
 
 @pytest.mark.long
@@ -135,11 +110,9 @@ class TestWithoutItsGpuNode:
         # The tests wait for lines that an earlier one has written too.
         (cluster.rm.state_dir / "safe-mode.log").unlink(missing_ok=True)
         yield
-        assert (hadoop_files(cluster.rm), self.limit(cluster), self.lent(cluster)) == (before, 7, 0), log(cluster.rm)
-
-    @staticmethod
-    def limit(cluster):
-        return cluster.get("scheduler")["scheduler"]["schedulerInfo"]["maxParallelApps"]
+        assert (hadoop_files(cluster.rm), limit_in_force(cluster), self.lent(cluster)) == (before, 7, 0), log(
+            cluster.rm
+        )
 
     @staticmethod
     def lent(cluster):
@@ -251,118 +224,6 @@ class TestWithoutItsGpuNode:
 
 
 @pytest.mark.long
-class TestTwoResourceManagers:
-    @pytest.fixture(scope="class")
-    @staticmethod
-    def cluster():
-        require_root("for systemd")
-        with running(CPU_NODE, Node(gpus=2), resourcemanagers=2, rm_recovery=True) as cluster:
-            yield cluster
-
-    def test_after_a_failover_the_other_guard_takes_back_a_loan_whose_guard_is_gone(self, cluster):
-        (first, second), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
-        files = hadoop_files(first, second)
-        safe_mode(cluster, "enter", threshold={"container": {"gpus": 4}})
-        until(lambda: cpu.at_rm().gpus == 4, "the loan", cluster)
-        job = cluster.submit(gpus=0, containers=0, master_gpus=1, seconds=1)
-        kill_guard(first)
-
-        cluster.fail_over()
-        until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
-        output = safe_mode(cluster, "get", status=2)
-        assert ("guard has stopped running" in output, job.state(), cpu.at_rm().gpus, is_out(second)) == (
-            True,
-            "ACCEPTED",
-            4,
-            False,
-        )
-        first.variables["ansible_port"] = 1
-        cluster.write_inventory()
-        safe_mode(cluster, "leave", status=2)
-        assert (total(cluster, cpu), job.wait(), job.master().host) == (CPU_SIZE, "SUCCEEDED", gpu)
-
-        del first.variables["ansible_port"]
-        cluster.write_inventory()
-        safe_mode(cluster, "leave")
-        assert (hadoop_files(first, second), is_out(first), is_out(second)) == (files, True, True)
-
-    def test_after_a_failover_with_both_guards_alive_the_loan_stays(self, cluster):
-        cpu, old = cluster.nodemanagers[0], cluster.active_rm()
-        safe_mode(cluster, "enter", threshold={"container": {"gpus": 4}})
-        try:
-            until(lambda: cpu.at_rm().gpus == 4, "the loan", cluster)
-            new = cluster.fail_over()
-            until(lambda: " lent " in log_of_last_stay(new), "the other guard's loan", cluster)
-
-            # For several times as long as a guard needs to take a loan back.
-            sizes = set()
-            for _ in range(30):
-                sizes.add(cpu.at_rm().gpus)
-                time.sleep(0.5)
-            assert (sizes, log_of_last_stay(old).count("took the loan back")) == ({4}, 1)
-        finally:
-            safe_mode(cluster, "leave")
-        assert (total(cluster, cpu), is_out(old), is_out(new)) == (CPU_SIZE, True, True)
-        assert log_of_last_stay(old).count("took the loan back") == 1
-
-    def test_armed_a_restarted_standby_holds_nothing_at_a_later_failover(self, cluster):
-        standby = next(rm for rm in cluster.resourcemanagers if rm is not cluster.active_rm())
-        play_honestly(cluster, "safe_mode", safe_mode="arm", safe_mode_threshold="gpus: 2", safe_mode_startup_wait=3)
-        files = hadoop_files(standby)
-
-        standby.restart()
-        assert hadoop_files(standby) == files
-        cluster.fail_over()
-        until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
-
-        assert cluster.submit(gpus=1, seconds=1).wait() == "SUCCEEDED"
-
-    def test_armed_nothing_takes_the_cluster_below_the_threshold(self, cluster):
-        assert "below safe mode's threshold of 2" in play(cluster, "fence", status=2, target="gpu-02", gpus=0)
-
-    def test_when_both_start_the_one_that_stays_on_standby_drops_its_hold(self, cluster):
-        for rm in cluster.resourcemanagers:
-            rm.stop()
-        cluster.start()
-
-        until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster)
-        assert "is on standby, and another is active" in log(cluster.hosts["rm2"])
-        assert "the threshold is met" in log(cluster.hosts["rm1"]).rpartition("the start hook")[2]
-
-    def test_configure_restarts_them_under_safe_mode(self, cluster):
-        play(cluster, "configure", "--limit", "cpu-01", rm_properties={"site.marker": "1"})
-
-        until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster)
-        assert all("the threshold is met" in log(rm).partition("by configure")[2] for rm in cluster.resourcemanagers)
-
-    def test_a_failing_hook_does_not_keep_it_from_starting_and_disarming_removes_it(self, cluster):
-        rm = cluster.hosts["rm2"]
-        (rm.state_dir / "bin/guard.pyz").write_text("broken")
-
-        assert rm.restart().ha_state() == "STANDBY"
-        safe_mode(cluster, "disarm")
-        assert not list((rm.root / "etc/systemd").rglob("gpufleet-safe-mode*"))
-        assert not changed(safe_mode(cluster, "disarm"))
-
-
-@pytest.mark.long
-def test_a_standby_that_leaves_first_does_not_record_the_loan_as_the_lenders_size():
-    with running(CPU_NODE, Node(start=False), resourcemanagers=2, systemd=False) as cluster:
-        (active, standby), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
-        safe_mode(cluster, "enter", threshold="gpus=4")
-        until(lambda: " lent " in log(active), "the loan", cluster)
-        kill_guard(active)
-
-        gpu.start()
-        until(lambda: is_out(standby), "the standby's guard to leave", cluster)
-
-        known = json.loads((standby.state_dir / "fleet.json").read_text())["nodes"]
-        assert [cpu.at_rm().gpus, *(known[host.address]["size"][GPU] for host in (cpu, gpu))] == [4, 0, 4]
-        safe_mode(cluster, "leave")
-        assert total(cluster, cpu) == CPU_SIZE
-
-
-@pytest.mark.long
 def test_a_mutable_store_gets_its_limit_back_and_cannot_be_armed():
     store = {"yarn.scheduler.configuration.store.class": "memory"}
     with running(Node(), rm_properties=store, start=False, systemd=False) as cluster:
@@ -375,5 +236,5 @@ def test_a_mutable_store_gets_its_limit_back_and_cannot_be_armed():
         assert ("parked jobs: 1" in safe_mode(cluster, "get"), job.master()) == (True, None)
         safe_mode(cluster, "leave")
 
-        assert (job.wait(), TestWithoutItsGpuNode.limit(cluster)) == ("SUCCEEDED", 7)
+        assert (job.wait(), limit_in_force(cluster)) == ("SUCCEEDED", 7)
         assert "yarn.io/gpu: 4 of 4, met" in safe_mode(cluster, "wait", threshold="gpus=4")

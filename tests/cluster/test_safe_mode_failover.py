@@ -1,0 +1,186 @@
+"""Safe mode on real daemons, with two ResourceManagers."""
+
+import json
+import time
+
+import pytest
+
+from tests.lab.operating import GPU, changed, play, play_honestly, running, total
+from tests.lab.requirements import require_root
+from tests.lab.safe_mode import (
+    CPU_NODE,
+    CPU_SIZE,
+    LIMIT,
+    hadoop_files,
+    is_out,
+    kill_guard,
+    limit_in_force,
+    log,
+    log_of_last_stay,
+    safe_mode,
+    until,
+)
+from tests.lab.yarn import Node, wait_for
+
+pytestmark = [pytest.mark.lab, pytest.mark.long]
+
+
+class TestFailoverByHand:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def cluster():
+        require_root("for systemd")
+        with running(CPU_NODE, Node(gpus=2), resourcemanagers=2, rm_recovery=True) as cluster:
+            yield cluster
+
+    def test_after_a_failover_the_other_guard_takes_back_a_loan_whose_guard_is_gone(self, cluster):
+        (first, second), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        files = hadoop_files(first, second)
+        safe_mode(cluster, "enter", threshold={"container": {"gpus": 4}})
+        until(lambda: cpu.at_rm().gpus == 4, "the loan", cluster)
+        job = cluster.submit(gpus=0, containers=0, master_gpus=1, seconds=1)
+        kill_guard(first)
+
+        cluster.fail_over()
+        until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
+        output = safe_mode(cluster, "get", status=2)
+        assert ("guard has stopped running" in output, job.state(), cpu.at_rm().gpus, is_out(second)) == (
+            True,
+            "ACCEPTED",
+            4,
+            False,
+        )
+        first.variables["ansible_port"] = 1
+        cluster.write_inventory()
+        safe_mode(cluster, "leave", status=2)
+        assert (total(cluster, cpu), job.wait(), job.master().host) == (CPU_SIZE, "SUCCEEDED", gpu)
+
+        del first.variables["ansible_port"]
+        cluster.write_inventory()
+        safe_mode(cluster, "leave")
+        assert (hadoop_files(first, second), is_out(first), is_out(second)) == (files, True, True)
+
+    def test_after_a_failover_with_both_guards_alive_the_loan_stays(self, cluster):
+        cpu, old = cluster.nodemanagers[0], cluster.active_rm()
+        safe_mode(cluster, "enter", threshold={"container": {"gpus": 4}})
+        try:
+            until(lambda: cpu.at_rm().gpus == 4, "the loan", cluster)
+            new = cluster.fail_over()
+            until(lambda: " lent " in log_of_last_stay(new), "the other guard's loan", cluster)
+
+            # For several times as long as a guard needs to take a loan back.
+            sizes = set()
+            for _ in range(30):
+                sizes.add(cpu.at_rm().gpus)
+                time.sleep(0.5)
+            assert (sizes, log_of_last_stay(old).count("took the loan back")) == ({4}, 1)
+        finally:
+            safe_mode(cluster, "leave")
+        assert (total(cluster, cpu), is_out(old), is_out(new)) == (CPU_SIZE, True, True)
+        assert log_of_last_stay(old).count("took the loan back") == 1
+
+    def test_armed_a_restarted_standby_holds_nothing_at_a_later_failover(self, cluster):
+        standby = next(rm for rm in cluster.resourcemanagers if rm is not cluster.active_rm())
+        play_honestly(cluster, "safe_mode", safe_mode="arm", safe_mode_threshold="gpus: 2", safe_mode_startup_wait=3)
+        files = hadoop_files(standby)
+
+        standby.restart()
+        assert hadoop_files(standby) == files
+        cluster.fail_over()
+        until(lambda: len(cluster.nodes_at_rm()) == 2, "the nodes", cluster)
+
+        assert cluster.submit(gpus=1, seconds=1).wait() == "SUCCEEDED"
+
+    def test_armed_nothing_takes_the_cluster_below_the_threshold(self, cluster):
+        assert "below safe mode's threshold of 2" in play(cluster, "fence", status=2, target="gpu-02", gpus=0)
+
+    def test_when_both_start_the_one_that_stays_on_standby_drops_its_hold(self, cluster):
+        for rm in cluster.resourcemanagers:
+            rm.stop()
+        cluster.start()
+
+        until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster)
+        assert "is on standby, and another is active" in log(cluster.hosts["rm2"])
+        assert "the threshold is met" in log(cluster.hosts["rm1"]).rpartition("the start hook")[2]
+
+    def test_configure_restarts_them_under_safe_mode(self, cluster):
+        play(cluster, "configure", "--limit", "cpu-01", rm_properties={"site.marker": "1"})
+
+        until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster)
+        assert all("the threshold is met" in log(rm).partition("by configure")[2] for rm in cluster.resourcemanagers)
+
+    def test_a_failing_hook_does_not_keep_it_from_starting_and_disarming_removes_it(self, cluster):
+        rm = cluster.hosts["rm2"]
+        (rm.state_dir / "bin/guard.pyz").write_text("broken")
+
+        assert rm.restart().ha_state() == "STANDBY"
+        safe_mode(cluster, "disarm")
+        assert not list((rm.root / "etc/systemd").rglob("gpufleet-safe-mode*"))
+        assert not changed(safe_mode(cluster, "disarm"))
+
+
+def test_a_standby_that_leaves_first_does_not_record_the_loan_as_the_lenders_size():
+    with running(CPU_NODE, Node(start=False), resourcemanagers=2, systemd=False) as cluster:
+        (active, standby), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        safe_mode(cluster, "enter", threshold="gpus=4")
+        until(lambda: " lent " in log(active), "the loan", cluster)
+        kill_guard(active)
+
+        gpu.start()
+        until(lambda: is_out(standby), "the standby's guard to leave", cluster)
+
+        known = json.loads((standby.state_dir / "fleet.json").read_text())["nodes"]
+        assert [cpu.at_rm().gpus, *(known[host.address]["size"][GPU] for host in (cpu, gpu))] == [4, 0, 4]
+        safe_mode(cluster, "leave")
+        assert total(cluster, cpu) == CPU_SIZE
+
+
+@pytest.mark.parametrize("store", ["file", "zk"])
+class TestAutomaticFailover:
+    """Each ResourceManager has a hold in its own file, or both share the one in ZooKeeper."""
+
+    @pytest.fixture
+    def cluster(self, store):
+        """In safe mode, with a loan, and a parked job that only the absent GPU node can run."""
+        properties = {"yarn.scheduler.configuration.store.class": store}
+        pair = {"resourcemanagers": 2, "zookeeper": True, "rm_recovery": True, "rm_properties": properties}
+        with running(CPU_NODE, Node(start=False), start=False, systemd=False, **pair) as cluster:
+            for rm in cluster.resourcemanagers:
+                rm.set_properties({LIMIT: 7}, "capacity-scheduler.xml")
+            cluster.start()
+            safe_mode(cluster, "enter", threshold="gpus=4")
+            until(lambda: " lent " in log(cluster.active_rm()), "the loan", cluster)
+            cluster.job = cluster.submit(gpus=0, containers=0, master_gpus=4, seconds=1)
+            yield cluster
+
+    @staticmethod
+    def assert_the_job_runs_once_on_the_gpu_node(cluster):
+        (cpu, gpu), logs = cluster.nodemanagers, "\n".join(map(log, cluster.resourcemanagers))
+        assert cluster.job.wait() == "SUCCEEDED", logs
+        attempts = cluster.get(f"apps/{cluster.job.id}/appattempts")["appAttempts"]["appAttempt"]
+        assert [attempt["nodeId"] for attempt in attempts] == [gpu.at_rm().id], logs
+        assert (total(cluster, cpu), limit_in_force(cluster)) == (CPU_SIZE, 7), logs
+
+    def test_the_active_one_stays_down_and_its_guard_lives(self, cluster):
+        old = cluster.active_rm().stop()
+        new = wait_for(cluster.active_rm, "an election")
+        until(lambda: " lent " in log(new), "the other guard's loan", cluster)
+        assert cluster.job.state() == "ACCEPTED"
+
+        cluster.nodemanagers[1].start()
+        until(lambda: is_out(old) and is_out(new), "both guards to end", cluster)
+
+        self.assert_the_job_runs_once_on_the_gpu_node(cluster)
+        assert log(old).count("took the loan back") == 1
+
+    def test_leave_after_a_failover_starts_no_job_on_the_lender(self, cluster):
+        old, new = cluster.active_rm(), cluster.fail_over()
+        until(lambda: " lent " in log(new), "the other guard's loan", cluster)
+        # Hadoop allocates nothing in its start-up wait, which would hide a loan that outlasts the hold.
+        time.sleep(3)
+
+        safe_mode(cluster, "leave")
+        cluster.nodemanagers[1].start()
+
+        self.assert_the_job_runs_once_on_the_gpu_node(cluster)
+        assert (log(new).count(" lent "), is_out(old), is_out(new)) == (1, True, True), log(old) + log(new)
