@@ -135,52 +135,105 @@ def test_a_standby_that_leaves_first_does_not_record_the_loan_as_the_lenders_siz
         assert total(cluster, cpu) == CPU_SIZE
 
 
+@pytest.fixture
+def parked(store):
+    """Two ResourceManagers with automatic failover, in safe mode, and a job that only the absent GPU node can run."""
+    properties = {"yarn.scheduler.configuration.store.class": store}
+    pair = {"resourcemanagers": 2, "zookeeper": True, "rm_recovery": True, "rm_properties": properties}
+    with running(CPU_NODE, Node(start=False), start=False, systemd=False, **pair) as cluster:
+        for rm in cluster.resourcemanagers:
+            rm.set_properties({LIMIT: 7}, "capacity-scheduler.xml")
+        cluster.start()
+        cluster.output = safe_mode(cluster, "enter", threshold="gpus=4")
+        await_loan_from(cluster.active_rm(), cluster)
+        cluster.job = cluster.submit(gpus=0, containers=0, master_gpus=4, seconds=1)
+        yield cluster
+
+
+def await_loan_from(rm, cluster):
+    until(lambda: " lent " in log_of_last_stay(rm), f"the loan from {rm.name}", cluster)
+    # Hadoop allocates nothing in its start-up wait, which would hide a loan that outlasts the hold.
+    time.sleep(2)
+    return rm
+
+
+def assert_the_job_runs_once_on_the_gpu_node(cluster):
+    cpu, gpu = cluster.nodemanagers
+    if gpu.pid is None:
+        gpu.start()
+    until(lambda: all(map(is_out, cluster.resourcemanagers)), "both guards to end", cluster, 150)
+    logs = "\n".join(map(log, cluster.resourcemanagers))
+    assert (total(cluster, cpu), limit_in_force(cluster)) == (CPU_SIZE, 7), logs
+    assert cluster.job.wait() == "SUCCEEDED", logs
+    attempts = cluster.get(f"apps/{cluster.job.id}/appattempts")["appAttempts"]["appAttempt"]
+    assert [attempt["nodeId"] for attempt in attempts] == [gpu.at_rm().id], logs
+
+
 @pytest.mark.parametrize("store", ["file", "zk"])
-class TestAutomaticFailover:
-    """Each ResourceManager has a hold in its own file, or both share the one in ZooKeeper."""
+def test_the_active_one_stays_down_and_its_guard_lives(parked):
+    old = parked.active_rm().stop()
+    await_loan_from(wait_for(parked.active_rm, "an election"), parked)
 
-    @pytest.fixture
-    def cluster(self, store):
-        """In safe mode, with a loan, and a parked job that only the absent GPU node can run."""
-        properties = {"yarn.scheduler.configuration.store.class": store}
-        pair = {"resourcemanagers": 2, "zookeeper": True, "rm_recovery": True, "rm_properties": properties}
-        with running(CPU_NODE, Node(start=False), start=False, systemd=False, **pair) as cluster:
-            for rm in cluster.resourcemanagers:
-                rm.set_properties({LIMIT: 7}, "capacity-scheduler.xml")
-            cluster.start()
-            safe_mode(cluster, "enter", threshold="gpus=4")
-            until(lambda: " lent " in log(cluster.active_rm()), "the loan", cluster)
-            cluster.job = cluster.submit(gpus=0, containers=0, master_gpus=4, seconds=1)
-            yield cluster
+    assert parked.job.state() == "ACCEPTED"
+    assert_the_job_runs_once_on_the_gpu_node(parked)
+    assert log(old).count("took the loan back") == 1
 
-    @staticmethod
-    def assert_the_job_runs_once_on_the_gpu_node(cluster):
-        (cpu, gpu), logs = cluster.nodemanagers, "\n".join(map(log, cluster.resourcemanagers))
-        assert cluster.job.wait() == "SUCCEEDED", logs
-        attempts = cluster.get(f"apps/{cluster.job.id}/appattempts")["appAttempts"]["appAttempt"]
-        assert [attempt["nodeId"] for attempt in attempts] == [gpu.at_rm().id], logs
-        assert (total(cluster, cpu), limit_in_force(cluster)) == (CPU_SIZE, 7), logs
 
-    def test_the_active_one_stays_down_and_its_guard_lives(self, cluster):
-        old = cluster.active_rm().stop()
-        new = wait_for(cluster.active_rm, "an election")
-        until(lambda: " lent " in log(new), "the other guard's loan", cluster)
-        assert cluster.job.state() == "ACCEPTED"
+@pytest.mark.parametrize("store", ["file", "zk"])
+def test_leave_after_a_failover_starts_no_job_on_the_lender(parked):
+    new = await_loan_from(parked.fail_over(), parked)
 
-        cluster.nodemanagers[1].start()
-        until(lambda: is_out(old) and is_out(new), "both guards to end", cluster)
+    safe_mode(parked, "leave")
 
-        self.assert_the_job_runs_once_on_the_gpu_node(cluster)
-        assert log(old).count("took the loan back") == 1
+    assert (log(new).count(" lent "), all(map(is_out, parked.resourcemanagers))) == (1, True), log(new)
+    assert_the_job_runs_once_on_the_gpu_node(parked)
 
-    def test_leave_after_a_failover_starts_no_job_on_the_lender(self, cluster):
-        old, new = cluster.active_rm(), cluster.fail_over()
-        until(lambda: " lent " in log(new), "the other guard's loan", cluster)
-        # Hadoop allocates nothing in its start-up wait, which would hide a loan that outlasts the hold.
-        time.sleep(3)
 
-        safe_mode(cluster, "leave")
-        cluster.nodemanagers[1].start()
+@pytest.mark.parametrize("store", ["zk"])
+class TestSharedStore:
+    def test_a_standby_lifts_the_hold_if_the_active_ones_guard_is_dead(self, parked):
+        new = await_loan_from(parked.fail_over(), parked)
+        (old,), (cpu, gpu) = set(parked.resourcemanagers) - {new}, parked.nodemanagers
+        kill_guard(new)
 
-        self.assert_the_job_runs_once_on_the_gpu_node(cluster)
-        assert (log(new).count(" lent "), is_out(old), is_out(new)) == (1, True, True), log(old) + log(new)
+        gpu.start()
+        until(lambda: is_out(old), "the standby's guard to end", parked, 150)
+
+        assert (total(parked, cpu), limit_in_force(parked)) == (CPU_SIZE, 7)
+        safe_mode(parked, "leave")
+        assert_the_job_runs_once_on_the_gpu_node(parked)
+
+    def test_a_leave_that_misses_the_active_one_keeps_the_hold_and_the_operators_limit(self, parked):
+        old, new = parked.active_rm(), await_loan_from(parked.fail_over(), parked)
+        new.variables["ansible_port"] = 1
+        parked.write_inventory()
+
+        safe_mode(parked, "leave", status=2)
+
+        seen = (is_out(old), limit_in_force(parked), parked.nodemanagers[0].at_rm().gpus, parked.job.state())
+        assert seen == (True, 0, 4, "ACCEPTED"), log(old) + log(new)
+        del new.variables["ansible_port"]
+        parked.write_inventory()
+        # The store now shows the hold, which this guard must not take for the limit to put back.
+        safe_mode(parked, "enter", threshold="gpus=4")
+        await_loan_from(parked.fail_over(), parked)
+        assert_the_job_runs_once_on_the_gpu_node(parked)
+
+    def test_a_restart_of_both_keeps_the_job_parked(self, parked):
+        safe_mode(parked, "restart", threshold="gpus=4")
+        until(lambda: parked.nodemanagers[0].at_rm().gpus == 4, "the loan", parked)
+
+        assert (parked.job.state(), limit_in_force(parked)) == ("ACCEPTED", 0)
+        assert_the_job_runs_once_on_the_gpu_node(parked)
+
+
+def test_the_warning_about_a_store_that_is_not_shared_is_true():
+    store = {"yarn.scheduler.configuration.store.class": "memory"}
+    with running(CPU_NODE, resourcemanagers=2, rm_properties=store, systemd=False) as cluster:
+        assert "each ResourceManager has a memory store of its own" in safe_mode(cluster, "enter")
+
+        new = cluster.fail_over()
+        until(lambda: is_out(new), "safe mode to end", cluster)
+        assert limit_in_force(cluster) > 0
+        cluster.fail_over()
+        assert limit_in_force(cluster) == 0

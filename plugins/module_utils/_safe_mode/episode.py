@@ -25,6 +25,7 @@ class Episode:
     # The active ResourceManager's start time from before the hold. With another, the hold binds every application.
     old_start: int | None = None
     has_seen_new_start: bool = False
+    # Whether another ResourceManager has been active, or could have been, so that a loan may be its guard's.
     was_standby: bool = False
     # From when the running ResourceManager has had the hold, in milliseconds.
     held_from: int | None = None

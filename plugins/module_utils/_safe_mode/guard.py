@@ -20,6 +20,8 @@ _PAUSE = 0.5
 # A NodeManager tries to register every 30 s.
 _REGISTER_SECONDS = 45
 _LINGER_SECONDS = 600
+# Several times as long as a guard needs to make a loan.
+_LEND_SECONDS = 30
 
 
 class Guard:
@@ -240,16 +242,12 @@ class Guard:
             # A loan outlives the ResourceManager, so the hold must too.
             return not own
         while self._take_back(
-            view.nodes or (), self._known_loans(view.nodes or ()) if self._holds_active(view) else own
+            view.nodes or (), self._known_loans(view.nodes or ()) if view.own_state == "ACTIVE" else own
         ):
             view = self.site.look()
         listed = {node.id for node in view.nodes or ()}
         is_awaited = any(loan.node_id not in listed and not loan.is_void(view.nodes or ()) for loan in own)
         return view.nodes is not None and not (is_awaited and waited < _REGISTER_SECONDS)
-
-    def _holds_active(self, view: View) -> bool:
-        """Say whether this guard's hold binds the active ResourceManager. One in a mutable store binds them all."""
-        return view.own_state == "ACTIVE" or (self.site.scheduler == MUTABLE and bool(self.episode.held_from))
 
     def _lift_hold(self, waited: float) -> bool:
         site = self.site
@@ -267,14 +265,27 @@ class Guard:
         site, view = self.site, self.site.look()
         if view.nodes is None or site.stored_limit(view) != "0":
             return view.nodes is not None
-        if view.own_state != "ACTIVE" and not self.episode.held_from:
-            # The active one's guard goes first, if it lives. `leave` comes to that host next.
-            if self._is_leaving_by_hand or waited < _REGISTER_SECONDS:
-                return self._is_leaving_by_hand
-            if self._take_back(view.nodes, self._known_loans(view.nodes)):
+        if view.own_state != "ACTIVE":
+            # The hold is for the active one's guard to lift, if that lives.
+            if self._is_leaving_by_hand and not self.episode.held_from:
+                return True
+            if not self._is_leaving_by_hand and waited < _REGISTER_SECONDS:
                 return False
+            self.episode.was_standby = True
+        while self._take_back(view.nodes or (), self._known_loans(view.nodes or ())):
+            view = site.look()
+        if view.own_state != "ACTIVE" and self._until(self._is_lent, _LEND_SECONDS):
+            # That guard has the loan on record, and would lend again just as the parked jobs start.
+            nodes = site.look().nodes or ()
+            self.episode.loans = [loan for loan in self.episode.loans if not any(map(loan.shows_on, nodes))]
+            site.log("the active ResourceManager's guard has lent again, so the hold is left to it")
+            return True
         site.store_limit(view, self.episode.old_limit)
         return True
+
+    def _is_lent(self) -> bool:
+        nodes = self.site.look().nodes or ()
+        return any(loan.shows_on(node) for loan in self._known_loans(nodes) for node in nodes if node.state.is_admitted)
 
     def _is_settled(self) -> bool:
         view, own = self.site.look(), self.episode.loans

@@ -81,7 +81,7 @@ def run_verb(host: Channel, options: Options, play: Play, name: str, found: Find
 
 
 def run_on_cluster(play: Play, options: Options) -> Result:
-    """Plan every ResourceManager, and then carry out the verb on each, the active one last."""
+    """Plan every ResourceManager, and then carry out the verb on each."""
     verb = options["safe_mode"]
     plans = {name: _run_on(play, name, Findings(), plan_only=True) for name in play.resourcemanagers}
     left_out = {name: plan["msg"] for name, plan in plans.items() if "safe_mode" not in plan}
@@ -96,11 +96,15 @@ def run_on_cluster(play: Play, options: Options) -> Result:
     for worker in dict.fromkeys(each for name in reached for each in plans[name]["unknown_workers"]):
         with suppress(HostError):
             reports[worker] = play.run_on(worker, REPORT_TASK, read_report)
-    order, results = sorted(reached, key=lambda name: _is_active(plans[name])), []
+    # A store that has the hold no longer shows the operator's limit, which a guard's record still has.
+    in_store = next((plans[name]["in_store"] for name in reached if "in_store" in plans[name]), {})
+    # All share that hold, and the active one's guard lends for as long as it lives.
+    active_goes_first = verb == "leave" and bool(in_store)
+    order, results = sorted(reached, key=lambda name: _is_active(plans[name]), reverse=active_goes_first), []
     acts = {name: will_do([_ACTS[verb]], is_check_mode=play.is_check_mode) for name in order if plans[name]["changed"]}
     show(grouped(acts.items(), ""))
     for name in order:
-        results.append(_run_on(play, name, Findings(plans[name], reports), plan_only=False))
+        results.append(_run_on(play, name, Findings(plans[name] | in_store, reports), plan_only=False))
         show(grouped([(name, text) for text in messages(results[-1])], WARNING))
         if results[-1].get("failed") and verb not in ("get", "leave"):
             break

@@ -97,6 +97,8 @@ class SafeModeHost:
         """
         verb, plan = self.options["safe_mode"], HostPlan(self.daemon, configs=[self.extended])
         plan.facts = {"started": self.active_url and started_on(self.daemon, self.active_url), "unknown_workers": []}
+        if self.scheduler == hold.MUTABLE and self.mode.episode and not self.mode.episode.is_released:
+            plan.facts["in_store"] = {"old_limit": self.mode.episode.old_limit}
         if verb == "leave" and (self.mode.is_on or self.mode.episode):
             self._install(plan, self.mode.armed)
             self._call(plan, "leave", f"{self.by} has left it")
@@ -104,6 +106,7 @@ class SafeModeHost:
             self._disarm(plan, self.mode.armed)
         elif verb in ("enter", "restart", "arm"):
             self._check(verb)
+            self._warn_of_unshared_store(plan)
             self._learn_fleet(plan, workers, reports)
             {"enter": self._enter, "restart": self._restart, "arm": self._arm}[verb](plan, before)
         return plan
@@ -154,6 +157,15 @@ class SafeModeHost:
         if self.scheduler == hold.CAPACITY and self._limit_with(held) != "0":
             raise ConfigError(
                 f"a hold would not override {hold.KEY}", "Remove its <final>.", self.extended.place(hold.KEY)
+            )
+
+    def _warn_of_unshared_store(self, plan: HostPlan) -> None:
+        store = self.config.trimmed(STORE)
+        if store in ("memory", "leveldb") and len(web_addresses.resourcemanager_addresses(self.config)) > 1:
+            plan.warnings.append(
+                f"each ResourceManager has a {store} store of its own. A failover ends safe mode, and the hold stays "
+                "in the store of the one that was active, where it parks every job once that one is active again. "
+                f"Set {STORE} to zk"
             )
 
     def _limit_with(self, content: bytes) -> str | None:

@@ -1,5 +1,5 @@
 ---
-- name: Carry it out on each ResourceManager, the active one last  # noqa: run-once[task]
+- name: Carry it out on each ResourceManager  # noqa: run-once[task]
   gpufleet.yarn._safe_mode_cluster:
   run_once: true
   register: __gpufleet_outcome
