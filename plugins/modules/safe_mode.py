@@ -8,6 +8,8 @@ module: safe_mode
 short_description: Park new jobs until the cluster has the resources
 description:
   - Carries out one verb on one ResourceManager's host. The role of the same name does so on all of them, in order.
+  - With several ResourceManagers, prefer the role. It tells each host what the others have lent.
+    It takes the active one last, but V(leave) begins with that one if the hold is in a mutable store.
   - A guard on the host lends, waits and releases, so a controller that dies cannot leave the cluster parked.
 options:
   safe_mode:

@@ -21,6 +21,8 @@ from tests.lab.safe_mode import (
     until,
 )
 from tests.lab.yarn import Node, wait_for
+from tests.lab.yarn.installation import YARN_ACCOUNT
+from tests.lab.yarn.settings import RM_WEB_PORT
 
 pytestmark = [pytest.mark.lab, pytest.mark.long]
 
@@ -144,7 +146,7 @@ def parked(store):
         for rm in cluster.resourcemanagers:
             rm.set_properties({LIMIT: 7}, "capacity-scheduler.xml")
         cluster.start()
-        cluster.output = safe_mode(cluster, "enter", threshold="gpus=4")
+        safe_mode(cluster, "enter", threshold="gpus=4")
         await_loan_from(cluster.active_rm(), cluster)
         cluster.job = cluster.submit(gpus=0, containers=0, master_gpus=4, seconds=1)
         yield cluster
@@ -155,6 +157,14 @@ def await_loan_from(rm, cluster):
     # Hadoop allocates nothing in its start-up wait, which would hide a loan that outlasts the hold.
     time.sleep(2)
     return rm
+
+
+def leave_without(rm, cluster):
+    rm.variables["ansible_port"] = 1
+    cluster.write_inventory()
+    safe_mode(cluster, "leave", status=2)
+    del rm.variables["ansible_port"]
+    cluster.write_inventory()
 
 
 def assert_the_job_runs_once_on_the_gpu_node(cluster):
@@ -189,6 +199,20 @@ def test_leave_after_a_failover_starts_no_job_on_the_lender(parked):
     assert_the_job_runs_once_on_the_gpu_node(parked)
 
 
+@pytest.mark.parametrize("store", ["file"])
+def test_a_standby_that_enters_late_does_not_take_the_loan_for_real_gpus(parked):
+    active = parked.active_rm()
+    leave_without(active, parked)
+
+    safe_mode(parked, "enter", threshold={"container": {"gpus": 6}})
+    new = await_loan_from(parked.fail_over(), parked)
+
+    cpu = parked.nodemanagers[0]
+    known = json.loads((new.state_dir / "fleet.json").read_text())["nodes"]
+    assert (known[cpu.address]["size"][GPU], cpu.at_rm().gpus, parked.job.state()) == (0, 4, "ACCEPTED")
+    assert_the_job_runs_once_on_the_gpu_node(parked)
+
+
 @pytest.mark.parametrize("store", ["zk"])
 class TestSharedStore:
     def test_a_standby_lifts_the_hold_if_the_active_ones_guard_is_dead(self, parked):
@@ -203,21 +227,40 @@ class TestSharedStore:
         safe_mode(parked, "leave")
         assert_the_job_runs_once_on_the_gpu_node(parked)
 
-    def test_a_leave_that_misses_the_active_one_keeps_the_hold_and_the_operators_limit(self, parked):
+    def test_a_leave_that_misses_the_active_one_keeps_the_hold_for_a_later_one(self, parked):
         old, new = parked.active_rm(), await_loan_from(parked.fail_over(), parked)
-        new.variables["ansible_port"] = 1
-        parked.write_inventory()
 
-        safe_mode(parked, "leave", status=2)
+        leave_without(new, parked)
 
         seen = (is_out(old), limit_in_force(parked), parked.nodemanagers[0].at_rm().gpus, parked.job.state())
-        assert seen == (True, 0, 4, "ACCEPTED"), log(old) + log(new)
-        del new.variables["ansible_port"]
-        parked.write_inventory()
-        # The store now shows the hold, which this guard must not take for the limit to put back.
+        assert seen == (False, 0, 4, "ACCEPTED"), log(old) + log(new)
         safe_mode(parked, "enter", threshold="gpus=4")
         await_loan_from(parked.fail_over(), parked)
         assert_the_job_runs_once_on_the_gpu_node(parked)
+
+    def test_a_leave_that_reaches_only_the_standby_does_what_a_dead_guard_cannot(self, parked):
+        active = parked.active_rm()
+        kill_guard(active)
+
+        leave_without(active, parked)
+
+        assert (total(parked, parked.nodemanagers[0]), limit_in_force(parked)) == (CPU_SIZE, 7)
+
+    def test_the_record_of_a_dead_guard_does_not_undo_a_later_change_of_the_limit(self, parked):
+        (standby,) = set(parked.resourcemanagers) - {parked.active_rm()}
+        kill_guard(standby)
+        leave_without(standby, parked)
+        rm = parked.active_rm()
+        body = json.dumps({"global-updates": {"entry": [{"key": LIMIT, "value": "20"}]}})
+        url = f"http://{rm.address}:{RM_WEB_PORT}/ws/v1/cluster/scheduler-conf?user.name={YARN_ACCOUNT.pw_name}"
+        rm.run("curl", "--fail", "--noproxy", "*", "-XPUT", "-HContent-Type: application/json", "-d", body, url)
+
+        safe_mode(parked, "enter")
+        assert limit_in_force(parked) == 0
+        parked.fail_over()
+        safe_mode(parked, "leave")
+
+        assert (limit_in_force(parked), "gpufleet.safe-mode" in str(parked.get("scheduler-conf"))) == (20, False)
 
     def test_a_restart_of_both_keeps_the_job_parked(self, parked):
         safe_mode(parked, "restart", threshold="gpus=4")
@@ -237,3 +280,7 @@ def test_the_warning_about_a_store_that_is_not_shared_is_true():
         assert limit_in_force(cluster) > 0
         cluster.fail_over()
         assert limit_in_force(cluster) == 0
+
+        safe_mode(cluster, "enter")
+        safe_mode(cluster, "leave")
+        assert limit_in_force(cluster) > 0

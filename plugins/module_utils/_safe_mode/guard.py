@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -24,6 +25,10 @@ _LINGER_SECONDS = 600
 _LEND_SECONDS = 30
 
 
+class LeftToPeer(Exception):
+    """A standby cannot lift a shared hold now, because the active ResourceManager's guard still lends."""
+
+
 class Guard:
     def __init__(self, site: Site, episode: Episode) -> None:
         self.site, self.episode = site, episode
@@ -32,6 +37,10 @@ class Guard:
         self._said: set[str] = set()
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
+        # For a hold in a mutable store. The times are monotonic.
+        self._peers_turn_ends = 0.0
+        self._unlent_since: float | None = None
+        self._active_url, self._failed_over_at = "", -math.inf
 
     def _save(self) -> None:
         try:
@@ -64,7 +73,7 @@ class Guard:
             raise Trouble("the ResourceManager runs, and does not answer; try again")
         if is_active:
             if site.scheduler == MUTABLE:
-                site.store_limit(view, "0")
+                site.store_limit(view, site.stored_limit(view).with_hold(episode.old_limit))
             else:
                 site.refresh()
             episode.held_from = episode.held_from or int(time.time() * 1000)
@@ -112,7 +121,7 @@ class Guard:
             return "someone has taken the hold out of the scheduler's file"
         if view.nodes is None:
             return None
-        if self.site.scheduler == MUTABLE and view.own_state == "ACTIVE" and self.site.stored_limit(view) != "0":
+        if self.site.scheduler == MUTABLE and view.own_state == "ACTIVE" and not self.site.stored_limit(view).holds:
             return "the hold is no longer in the scheduler's store"
         if episode.cause == START and view.own_state == "STANDBY":
             return "this ResourceManager is on standby, and another is active"
@@ -245,9 +254,11 @@ class Guard:
             view.nodes or (), self._known_loans(view.nodes or ()) if view.own_state == "ACTIVE" else own
         ):
             view = self.site.look()
-        listed = {node.id for node in view.nodes or ()}
-        is_awaited = any(loan.node_id not in listed and not loan.is_void(view.nodes or ()) for loan in own)
-        return view.nodes is not None and not (is_awaited and waited < _REGISTER_SECONDS)
+        return view.nodes is not None and not (self._awaits_lender(view.nodes) and waited < _REGISTER_SECONDS)
+
+    def _awaits_lender(self, nodes: Sequence[ClusterNode]) -> bool:
+        listed = {node.id for node in nodes}
+        return any(loan.node_id not in listed and not loan.is_void(nodes) for loan in self.episode.loans)
 
     def _lift_hold(self, waited: float) -> bool:
         site = self.site
@@ -262,30 +273,49 @@ class Guard:
         return (view.own_state == "STANDBY" and view.nodes is not None) or not site.is_running()
 
     def _restore_limit(self, waited: float) -> bool:
+        """Lift a hold in a mutable store, which all ResourceManagers share."""
         site, view = self.site, self.site.look()
-        if view.nodes is None or site.stored_limit(view) != "0":
-            return view.nodes is not None
-        if view.own_state != "ACTIVE":
-            # The hold is for the active one's guard to lift, if that lives.
-            if self._is_leaving_by_hand and not self.episode.held_from:
-                return True
-            if not self._is_leaving_by_hand and waited < _REGISTER_SECONDS:
+        if view.nodes is None:
+            return False
+        if self._active_url not in ("", view.url):
+            self._failed_over_at, self._unlent_since = time.monotonic(), None
+        self._active_url, stored = view.url, site.stored_limit(view)
+        if stored.holds:
+            if view.own_state != "ACTIVE" and not self._may_lift_for_peer(view.nodes, waited):
                 return False
-            self.episode.was_standby = True
-        while self._take_back(view.nodes or (), self._known_loans(view.nodes or ())):
-            view = site.look()
-        if view.own_state != "ACTIVE" and self._until(self._is_lent, _LEND_SECONDS):
-            # That guard has the loan on record, and would lend again just as the parked jobs start.
-            nodes = site.look().nodes or ()
-            self.episode.loans = [loan for loan in self.episode.loans if not any(map(loan.shows_on, nodes))]
-            site.log("the active ResourceManager's guard has lent again, so the hold is left to it")
-            return True
-        site.store_limit(view, self.episode.old_limit)
+            if self._take_back(view.nodes, self._known_loans(view.nodes)):
+                return False
+            if self._awaits_lender(view.nodes) and time.monotonic() - self._failed_over_at < _REGISTER_SECONDS:
+                return False
+        if (lifted := stored.without_hold(self.episode.old_limit)) != stored:
+            site.store_limit(view, lifted)
         return True
 
-    def _is_lent(self) -> bool:
-        nodes = self.site.look().nodes or ()
-        return any(loan.shows_on(node) for loan in self._known_loans(nodes) for node in nodes if node.state.is_admitted)
+    def _may_lift_for_peer(self, nodes: Sequence[ClusterNode], waited: float) -> bool:
+        """Say whether a standby may lift the hold, which the active one's guard should.
+
+        If that guard lived, it would lend again just as the parked jobs start. So its loan must first stay away.
+        """
+        self.episode.was_standby, now = True, time.monotonic()
+        admitted = [node for node in nodes if node.state.is_admitted]
+        lent = [loan for loan in self._known_loans(nodes) if any(map(loan.shows_on, admitted))]
+        # After a further failover, only the record tells of a lender that has yet to register.
+        for loan in (each for each in lent if each not in self.episode.loans):
+            self._record(loan)
+        if now < self._peers_turn_ends or (waited < _REGISTER_SECONDS and not self._is_leaving_by_hand):
+            return False
+        if self._unlent_since is None:
+            while self._take_back(nodes, lent):
+                nodes = self.site.look().nodes or ()
+            self._unlent_since = time.monotonic()
+            return False
+        if not lent:
+            return now - self._unlent_since >= _LEND_SECONDS
+        self._unlent_since, self._peers_turn_ends = None, now + self.episode.timeout
+        self._say_once("the loan is back, so the hold is left to the active ResourceManager's guard")
+        if self._is_leaving_by_hand:
+            raise LeftToPeer
+        return False
 
     def _is_settled(self) -> bool:
         view, own = self.site.look(), self.episode.loans

@@ -1,7 +1,8 @@
-"""The hold in a scheduler's file: one element of ours that outranks the operator's limit, which is never touched."""
+"""The hold. In a scheduler's file it is one element of ours that outranks the operator's limit, which stays."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 from .._cluster.http import entries, text
@@ -9,6 +10,9 @@ from .._xml_edit import Element, Markup, XmlFile
 
 CAPACITY, FAIR, MUTABLE = "capacity", "fair", "mutable"
 KEY = "yarn.scheduler.capacity.root.max-parallel-apps"
+# In a mutable store the hold is the limit itself, so the operator's limit waits beside it, where every guard finds it.
+OLD_LIMIT_KEY = "gpufleet.safe-mode.old-limit"
+_NO_LIMIT = "none"
 _OURS = {"gpufleet": "safe-mode"}
 
 
@@ -36,14 +40,33 @@ def without_hold(content: bytes) -> bytes:
     return file.content
 
 
-def limit_in_store(scheduler_conf: Any) -> str | None:
-    """Read the root queue's limit on applications from a mutable store.
+@dataclass(frozen=True)
+class StoredLimit:
+    """The root queue's limit on applications in a mutable store, and the value of OLD_LIMIT_KEY."""
 
-    The mutable store has no room for an element of ours, so there the hold is the limit itself.
-    """
-    return text(
-        next((each for each in entries(scheduler_conf, "property") if text(each, "name") == KEY), None), "value"
-    )
+    limit: str | None
+    old_limit: str | None = None
+
+    @classmethod
+    def of(cls, scheduler_conf: Any) -> StoredLimit:
+        values = {text(each, "name"): text(each, "value") for each in entries(scheduler_conf, "property")}
+        return cls(values.get(KEY), values.get(OLD_LIMIT_KEY))
+
+    @property
+    def holds(self) -> bool:
+        return self.limit == "0"
+
+    def operators_limit(self, recorded: str | None) -> str | None:
+        """Give the limit without a hold. `recorded` serves for a hold of a release that left none in the store."""
+        if not self.holds:
+            return self.limit
+        return recorded if self.old_limit is None else None if self.old_limit == _NO_LIMIT else self.old_limit
+
+    def with_hold(self, recorded: str | None) -> StoredLimit:
+        return StoredLimit("0", self.operators_limit(recorded) or _NO_LIMIT)
+
+    def without_hold(self, recorded: str | None) -> StoredLimit:
+        return StoredLimit(self.operators_limit(recorded))
 
 
 def _ours(file: XmlFile) -> Element | None:

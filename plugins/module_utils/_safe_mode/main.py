@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Sequence
 
 from .episode import ENTER, START, Episode
-from .guard import Guard
+from .guard import Guard, LeftToPeer
 from .hold import MUTABLE
 from .site import Site, Trouble
 
@@ -101,7 +101,7 @@ def _begin(site: Site, episode: Episode) -> None:
 
 def _is_entered_already(site: Site, new: Episode | None) -> bool:
     """Say whether safe mode is on already. Another run may have entered it since this one's plan was made."""
-    return bool(new and new.cause == ENTER and (old := site.episode()) and not old.is_released)
+    return bool(new and new.cause == ENTER and (old := site.episode()) and not old.leaving)
 
 
 def _is_held_in_file(site: Site) -> bool:
@@ -137,7 +137,12 @@ def _leave(site: Site, reason: str) -> None:
     episode = old or Episode(START, [], 0)
     episode.leaving, episode.guard_pid = reason, os.getpid()
     guard = Guard(site, episode)
-    if not guard.release(_LEAVE_SECONDS):
+    try:
+        is_out = guard.release(_LEAVE_SECONDS)
+    except LeftToPeer:
+        _detach(guard)
+        return
+    if not is_out:
         _detach(guard)
         raise Trouble(f"the guard has to keep trying: {episode.trouble or 'no ResourceManager is active'}")
 

@@ -172,19 +172,20 @@ class Site:
         if after != before:
             self._must(command("replace_file", path, hashlib.sha256(before).hexdigest()), after)
 
-    def stored_limit(self, view: View) -> str | None:
+    def stored_limit(self, view: View) -> hold.StoredLimit:
         reply = self._ask("GET", [f"{view.url}/scheduler-conf"])[0]
         if reply.json() is None:
             raise Trouble(f"the scheduler's store {reply.trouble}")
-        return hold.limit_in_store(reply.json())
+        return hold.StoredLimit.of(reply.json())
 
-    def store_limit(self, view: View, limit: str | None) -> None:
-        entry = {"key": hold.KEY, **({} if limit is None else {"value": limit})}
+    def store_limit(self, view: View, limit: hold.StoredLimit) -> None:
+        values = {hold.KEY: limit.limit, hold.OLD_LIMIT_KEY: limit.old_limit}
+        updates = [{"key": key, **({} if value is None else {"value": value})} for key, value in values.items()]
         body = (
             "--header",
             "Content-Type: application/json",
             "--data",
-            json.dumps({"global-updates": {"entry": [entry]}}),
+            json.dumps({"global-updates": {"entry": updates}}),
         )
         reply = self._ask("PUT", [f"{view.url}/scheduler-conf"], *body)[0]
         if reply.status != 200 or self.stored_limit(view) != limit:

@@ -54,7 +54,7 @@ _ACTS = {
 class Findings:
     """What a run has found before it changes any ResourceManager."""
 
-    # This host's own plan.
+    # This host's own plan, with the loans and the threshold of any host that is in safe mode.
     plan: Mapping[str, Any] = field(default_factory=dict)
     # Those of the workers that are not registered.
     reports: Mapping[str, NodeReport] = field(default_factory=dict)
@@ -96,15 +96,18 @@ def run_on_cluster(play: Play, options: Options) -> Result:
     for worker in dict.fromkeys(each for name in reached for each in plans[name]["unknown_workers"]):
         with suppress(HostError):
             reports[worker] = play.run_on(worker, REPORT_TASK, read_report)
-    # A store that has the hold no longer shows the operator's limit, which a guard's record still has.
-    in_store = next((plans[name]["in_store"] for name in reached if "in_store" in plans[name]), {})
-    # All share that hold, and the active one's guard lends for as long as it lives.
-    active_goes_first = verb == "leave" and bool(in_store)
+    thresholds = (plans[name]["threshold_in_force"] for name in reached)
+    of_all = {
+        "loans": [loan for name in reached for loan in plans[name]["loans"]],
+        "threshold_in_force": next((each for each in thresholds if each is not None), None),
+    }
+    # The active one's guard lends for as long as it lives, so it must be the one that lifts a shared hold.
+    active_goes_first = verb == "leave" and any(plans[name]["shares_hold"] for name in reached)
     order, results = sorted(reached, key=lambda name: _is_active(plans[name]), reverse=active_goes_first), []
     acts = {name: will_do([_ACTS[verb]], is_check_mode=play.is_check_mode) for name in order if plans[name]["changed"]}
     show(grouped(acts.items(), ""))
     for name in order:
-        results.append(_run_on(play, name, Findings(plans[name] | in_store, reports), plan_only=False))
+        results.append(_run_on(play, name, Findings(plans[name] | of_all, reports), plan_only=False))
         show(grouped([(name, text) for text in messages(results[-1])], WARNING))
         if results[-1].get("failed") and verb not in ("get", "leave"):
             break

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import stat
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
@@ -16,6 +16,7 @@ from ...module_utils._options import OptionError
 from ...module_utils._safe_mode import episode as files
 from ...module_utils._safe_mode import hold
 from ...module_utils._safe_mode.episode import ENTER, RESTART, Episode
+from ...module_utils._safe_mode.loan import TemporaryResize
 from ...module_utils._safe_mode.threshold import Need
 from ...module_utils._shell import ProbeError, command, excerpt, text_of
 from .._ansible.options import Options
@@ -97,8 +98,8 @@ class SafeModeHost:
         """
         verb, plan = self.options["safe_mode"], HostPlan(self.daemon, configs=[self.extended])
         plan.facts = {"started": self.active_url and started_on(self.daemon, self.active_url), "unknown_workers": []}
-        if self.scheduler == hold.MUTABLE and self.mode.episode and not self.mode.episode.is_released:
-            plan.facts["in_store"] = {"old_limit": self.mode.episode.old_limit}
+        if self.options["plan_only"]:
+            plan.facts |= self._for_peers()
         if verb == "leave" and (self.mode.is_on or self.mode.episode):
             self._install(plan, self.mode.armed)
             self._call(plan, "leave", f"{self.by} has left it")
@@ -107,9 +108,22 @@ class SafeModeHost:
         elif verb in ("enter", "restart", "arm"):
             self._check(verb)
             self._warn_of_unshared_store(plan)
-            self._learn_fleet(plan, workers, reports)
+            self._learn_fleet(plan, workers, reports, [TemporaryResize(**each) for each in before.get("loans", ())])
             {"enter": self._enter, "restart": self._restart, "arm": self._arm}[verb](plan, before)
         return plan
+
+    @property
+    def _is_entered(self) -> bool:
+        return self.mode.is_on and self.mode.has_guard and not (self.mode.episode and self.mode.episode.leaving)
+
+    def _for_peers(self) -> Result:
+        """Give what the other ResourceManagers' plans must know of this host's safe mode."""
+        episode = self.mode.episode if self._is_entered else None
+        return {
+            "shares_hold": self.scheduler == hold.MUTABLE,
+            "loans": [asdict(loan) for loan in self.mode.loans],
+            "threshold_in_force": episode and [asdict(need) for need in episode.threshold],
+        }
 
     def _check(self, verb: str) -> None:
         check_versions(self.daemon.version, self.cluster.version if self.cluster else None)
@@ -173,12 +187,18 @@ class SafeModeHost:
         loaded_files = daemon.files_read_by(lambda path: content if path == self.file else daemon.user.read_file(path))
         return loaded_files.extended.get(hold.KEY) if loaded_files.extended else None
 
-    def _learn_fleet(self, plan: HostPlan, workers: Mapping[str, str], reports: Mapping[str, NodeReport]) -> None:
+    def _learn_fleet(
+        self,
+        plan: HostPlan,
+        workers: Mapping[str, str],
+        reports: Mapping[str, NodeReport],
+        loans: Sequence[TemporaryResize],
+    ) -> None:
         nodes = read_nodes(self.daemon, self.active_url) if self.active_url else []
         fleet = known_fleet(
             self.mode.fleet,
             nodes,
-            self.mode.loans,
+            [*self.mode.loans, *loans],
             read_ledger(self.daemon, self.options["state_dir"]),
             self._others_workers() | dict(workers),
             reports,
@@ -248,16 +268,20 @@ class SafeModeHost:
         reply = ask(self.daemon, f"{self.active_url}/ws/v1/cluster/scheduler-conf")
         if reply is None:
             raise ProbeError("the scheduler's store cannot be read; the daemon's user must be one of YARN's admins")
-        return hold.limit_in_store(reply)
+        stored = hold.StoredLimit.of(reply)
+        return stored.operators_limit(stored.limit)
 
     def _enter(self, plan: HostPlan, before: Mapping[str, Any]) -> None:
-        if self.mode.is_on and self.mode.has_guard:
+        if self._is_entered:
             plan.changes = []
             if self.asked not in (None, self.mode.episode and self.mode.episode.threshold):
                 plan.warnings.append("it is in safe mode already, with another threshold; leave first to change that")
             return
         self._install(plan, self.mode.armed)
         episode = self._episode(ENTER, before)
+        # A guard knows its peer's loan only if both have the same threshold.
+        if (in_force := before.get("threshold_in_force")) is not None:
+            episode.threshold = [Need(**each) for each in in_force]
         plan.facts["old_limit"] = episode.old_limit
         self._call(plan, "begin", json.dumps(asdict(episode)))
         apps = self.state == "ACTIVE" and ask(self.daemon, f"{self.own_url}/ws/v1/cluster/apps", **ANY_LIVE_APP)
