@@ -270,16 +270,18 @@ class TestSharedStore:
         assert_the_job_runs_once_on_the_gpu_node(parked)
 
 
-def test_the_warning_about_a_store_that_is_not_shared_is_true():
-    store = {"yarn.scheduler.configuration.store.class": "memory"}
+@pytest.mark.parametrize(("kind", "keeps_hold"), [("memory", False), ("leveldb", True)])
+def test_the_warning_about_a_store_that_is_not_shared_is_true(kind, keeps_hold):
+    store = {"yarn.scheduler.configuration.store.class": kind}
     with running(CPU_NODE, resourcemanagers=2, rm_properties=store, systemd=False) as cluster:
-        assert "each ResourceManager has a memory store of its own" in safe_mode(cluster, "enter")
+        output = safe_mode(cluster, "enter")
+        assert (f"a {kind} store of its own" in output, "parks every job" in output) == (True, keeps_hold)
 
         new = cluster.fail_over()
         until(lambda: is_out(new), "safe mode to end", cluster)
         assert limit_in_force(cluster) > 0
         cluster.fail_over()
-        assert limit_in_force(cluster) == 0
+        assert (limit_in_force(cluster) == 0) is keeps_hold
 
         safe_mode(cluster, "enter")
         safe_mode(cluster, "leave")

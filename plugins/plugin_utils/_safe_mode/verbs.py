@@ -176,10 +176,10 @@ class SafeModeHost:
     def _warn_of_unshared_store(self, plan: HostPlan) -> None:
         store = self.config.trimmed(STORE)
         if store in ("memory", "leveldb") and len(web_addresses.resourcemanager_addresses(self.config)) > 1:
+            lasting = ". The hold would stay in the old store, which parks every job when it is in use again"
             plan.warnings.append(
-                f"each ResourceManager has a {store} store of its own. A failover ends safe mode, and the hold stays "
-                "in the store of the one that was active, where it parks every job once that one is active again. "
-                f"Set {STORE} to zk"
+                f"each ResourceManager has a {store} store of its own, so a failover ends safe mode"
+                f"{lasting if store == 'leveldb' else ''}. Set {STORE} to zk"
             )
 
     def _limit_with(self, content: bytes) -> str | None:

@@ -4,7 +4,7 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
-from plugins.module_utils._safe_mode.hold import CAPACITY, FAIR, KEY, has_hold, with_hold, without_hold
+from plugins.module_utils._safe_mode.hold import CAPACITY, FAIR, KEY, StoredLimit, has_hold, with_hold, without_hold
 from tests.lab.hadoop_files import site_xml
 
 NAMED_ROOT = (
@@ -41,19 +41,19 @@ def test_it_is_found_after_a_tool_has_rewritten_the_file():
 
 @pytest.mark.parametrize("limit", [None, "7", "0"])
 def test_a_store_gives_the_operators_limit_back_to_any_guard(limit):
-    held = hold.StoredLimit(limit).with_hold(limit)
+    held = StoredLimit(limit).with_hold(limit)
 
     assert (held.holds, held.with_hold("0")) == (True, held)
-    assert held.without_hold("an outdated record") == hold.StoredLimit(limit)
+    assert held.without_hold("an outdated record") == StoredLimit(limit)
 
 
 def test_the_hold_of_a_release_that_left_no_limit_in_the_store_goes_by_the_guards_record():
-    held = hold.StoredLimit("0")
+    held = StoredLimit("0")
 
-    assert held.without_hold("7") == held.with_hold("7").without_hold(None) == hold.StoredLimit("7")
+    assert held.without_hold("7") == held.with_hold("7").without_hold(None) == StoredLimit("7")
 
 
 def test_a_limit_that_the_operator_sets_during_the_hold_stays():
-    changed = hold.StoredLimit("20", old_limit="7")
+    changed = StoredLimit("20", old_limit="7")
 
-    assert changed.without_hold("7") == changed.with_hold("7").without_hold("7") == hold.StoredLimit("20")
+    assert changed.without_hold("7") == changed.with_hold("7").without_hold("7") == StoredLimit("20")
