@@ -1,6 +1,8 @@
 """Safe mode on real daemons, with two ResourceManagers."""
 
 import json
+import os
+import signal
 import time
 
 import pytest
@@ -162,9 +164,10 @@ def await_loan_from(rm, cluster):
 def leave_without(rm, cluster):
     rm.variables["ansible_port"] = 1
     cluster.write_inventory()
-    safe_mode(cluster, "leave", status=2)
+    output = safe_mode(cluster, "leave", status=2)
     del rm.variables["ansible_port"]
     cluster.write_inventory()
+    return output
 
 
 def assert_the_job_runs_once_on_the_gpu_node(cluster):
@@ -199,12 +202,31 @@ def test_leave_after_a_failover_starts_no_job_on_the_lender(parked):
     assert_the_job_runs_once_on_the_gpu_node(parked)
 
 
+@pytest.mark.parametrize("store", ["file", "zk"])
+def test_after_a_crash_of_the_active_ones_host_a_lender_that_registers_last_is_waited_for(parked):
+    old, (cpu, gpu) = parked.active_rm(), parked.nodemanagers
+    lender = cpu.pid
+    os.kill(lender, signal.SIGSTOP)
+    try:
+        kill_guard(old)
+        old.stop()
+        new = wait_for(parked.active_rm, "an election")
+        gpu.start()
+        until(lambda: "the threshold is met" in log(new), "the threshold", parked)
+        time.sleep(5)
+    finally:
+        os.kill(lender, signal.SIGCONT)
+
+    until(lambda: is_out(new) and cpu.at_rm(), "the guard to end", parked)
+    assert (total(parked, cpu), limit_in_force(parked), parked.job.wait()) == (CPU_SIZE, 7, "SUCCEEDED"), log(new)
+
+
 @pytest.mark.parametrize("store", ["file"])
 def test_a_standby_that_enters_late_does_not_take_the_loan_for_real_gpus(parked):
     active = parked.active_rm()
     leave_without(active, parked)
 
-    safe_mode(parked, "enter", threshold={"container": {"gpus": 6}})
+    assert "it takes the threshold of" in safe_mode(parked, "enter", threshold={"container": {"gpus": 6}})
     new = await_loan_from(parked.fail_over(), parked)
 
     cpu = parked.nodemanagers[0]
@@ -230,10 +252,13 @@ class TestSharedStore:
     def test_a_leave_that_misses_the_active_one_keeps_the_hold_for_a_later_one(self, parked):
         old, new = parked.active_rm(), await_loan_from(parked.fail_over(), parked)
 
-        leave_without(new, parked)
+        assert "jobs are still parked" in leave_without(new, parked)
+        time.sleep(5)
 
         seen = (is_out(old), limit_in_force(parked), parked.nodemanagers[0].at_rm().gpus, parked.job.state())
         assert seen == (False, 0, 4, "ACCEPTED"), log(old) + log(new)
+        # Once at the failover, and once to learn whether the other guard lives.
+        assert log(old).count("took the loan back") == 2
         safe_mode(parked, "enter", threshold="gpus=4")
         await_loan_from(parked.fail_over(), parked)
         assert_the_job_runs_once_on_the_gpu_node(parked)

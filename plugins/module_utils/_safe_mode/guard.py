@@ -37,6 +37,7 @@ class Guard:
         self._said: set[str] = set()
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
+        self._peers_loans: list[TemporaryResize] = []
         # For a hold in a mutable store. The times are monotonic.
         self._peers_turn_ends = 0.0
         self._unlent_since: float | None = None
@@ -61,6 +62,21 @@ class Guard:
             self.episode.trouble = str(trouble)
             with suppress(OSError):
                 self._save()
+
+    def _look(self) -> View:
+        """Look at the cluster, and keep track of the loans that this guard would inherit in a failover.
+
+        Their lender may then register last, and must be waited for.
+        """
+        view = self.site.look()
+        if view.nodes is not None and view.own_state == "ACTIVE":
+            for loan in self._peers_loans:
+                self._record(loan)
+            self._peers_loans = []
+        elif view.nodes is not None:
+            new = [loan for loan in self._known_loans(view.nodes) if loan not in self._peers_loans]
+            self._peers_loans = [loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)]
+        return view
 
     def hold(self) -> None:
         site, episode = self.site, self.episode
@@ -89,7 +105,7 @@ class Guard:
         deadline = time.monotonic() + min(episode.deadline - time.time(), episode.timeout)
         while not episode.leaving:
             try:
-                view = self.site.look()
+                view = self._look()
                 if view.nodes is not None and view.started != episode.old_start and not episode.has_seen_new_start:
                     episode.has_seen_new_start, episode.deadline = True, int(time.time()) + episode.timeout
                     deadline = time.monotonic() + episode.timeout
@@ -242,14 +258,14 @@ class Guard:
             time.sleep(_PAUSE if waited < 60 else 5)
 
     def _has_no_loan(self, waited: float) -> bool:
-        view = self.site.look()
+        view = self._look()
         if view.nodes is not None and view.own_state != "ACTIVE" and self.episode.loans:
             self._hand_over(view.nodes)
             view = self.site.look()
         own = self.episode.loans
         if view.nodes is None:
             # A loan outlives the ResourceManager, so the hold must too.
-            return not own
+            return not (own or self._peers_loans)
         while self._take_back(
             view.nodes or (), self._known_loans(view.nodes or ()) if view.own_state == "ACTIVE" else own
         ):
@@ -274,7 +290,7 @@ class Guard:
 
     def _restore_limit(self, waited: float) -> bool:
         """Lift a hold in a mutable store, which all ResourceManagers share."""
-        site, view = self.site, self.site.look()
+        site, view = self.site, self._look()
         if view.nodes is None:
             return False
         if self._active_url not in ("", view.url):
@@ -299,9 +315,6 @@ class Guard:
         self.episode.was_standby, now = True, time.monotonic()
         admitted = [node for node in nodes if node.state.is_admitted]
         lent = [loan for loan in self._known_loans(nodes) if any(map(loan.shows_on, admitted))]
-        # After a further failover, only the record tells of a lender that has yet to register.
-        for loan in (each for each in lent if each not in self.episode.loans):
-            self._record(loan)
         if now < self._peers_turn_ends or (waited < _REGISTER_SECONDS and not self._is_leaving_by_hand):
             return False
         if self._unlent_since is None:
@@ -312,6 +325,8 @@ class Guard:
         if not lent:
             return now - self._unlent_since >= _LEND_SECONDS
         self._unlent_since, self._peers_turn_ends = None, now + self.episode.timeout
+        self.episode.loans = [loan for loan in self.episode.loans if loan not in lent]
+        self._save()
         self._say_once("the loan is back, so the hold is left to the active ResourceManager's guard")
         if self._is_leaving_by_hand:
             raise LeftToPeer

@@ -63,7 +63,9 @@ class StoredLimit:
         return recorded if self.old_limit is None else None if self.old_limit == _NO_LIMIT else self.old_limit
 
     def with_hold(self, recorded: str | None) -> StoredLimit:
-        return StoredLimit("0", self.operators_limit(recorded) or _NO_LIMIT)
+        limit = self.operators_limit(recorded)
+        # A limit of 0 may be an older release's hold, and must not outrank the record of the guard that made it.
+        return StoredLimit("0", None if limit == "0" else limit or _NO_LIMIT)
 
     def without_hold(self, recorded: str | None) -> StoredLimit:
         return StoredLimit(self.operators_limit(recorded))

@@ -54,7 +54,7 @@ _ACTS = {
 class Findings:
     """What a run has found before it changes any ResourceManager."""
 
-    # This host's own plan, with the loans and the threshold of any host that is in safe mode.
+    # This host's own plan, with the loans and the threshold of any other host that is in safe mode.
     plan: Mapping[str, Any] = field(default_factory=dict)
     # Those of the workers that are not registered.
     reports: Mapping[str, NodeReport] = field(default_factory=dict)
@@ -96,18 +96,20 @@ def run_on_cluster(play: Play, options: Options) -> Result:
     for worker in dict.fromkeys(each for name in reached for each in plans[name]["unknown_workers"]):
         with suppress(HostError):
             reports[worker] = play.run_on(worker, REPORT_TASK, read_report)
-    thresholds = (plans[name]["threshold_in_force"] for name in reached)
-    of_all = {
-        "loans": [loan for name in reached for loan in plans[name]["loans"]],
-        "threshold_in_force": next((each for each in thresholds if each is not None), None),
-    }
     # The active one's guard lends for as long as it lives, so it must be the one that lifts a shared hold.
     active_goes_first = verb == "leave" and any(plans[name]["shares_hold"] for name in reached)
     order, results = sorted(reached, key=lambda name: _is_active(plans[name]), reverse=active_goes_first), []
     acts = {name: will_do([_ACTS[verb]], is_check_mode=play.is_check_mode) for name in order if plans[name]["changed"]}
     show(grouped(acts.items(), ""))
     for name in order:
-        results.append(_run_on(play, name, Findings(plans[name] | of_all, reports), plan_only=False))
+        results.append(
+            _run_on(
+                play,
+                name,
+                Findings(plans[name] | _of_peers([plans[each] for each in reached if each != name]), reports),
+                plan_only=False,
+            )
+        )
         show(grouped([(name, text) for text in messages(results[-1])], WARNING))
         if results[-1].get("failed") and verb not in ("get", "leave"):
             break
@@ -117,6 +119,14 @@ def run_on_cluster(play: Play, options: Options) -> Result:
 def _run_on(play: Play, name: str, found: Findings, *, plan_only: bool) -> Result:
     work = partial(run_verb, play=play, name=name, found=found, dry_run=plan_only or play.is_check_mode)
     return play.result_on(name, SAFE_MODE_TASK, work, plan_only=plan_only)
+
+
+def _of_peers(plans: list[Result]) -> Result:
+    thresholds = [plan["threshold_in_force"] for plan in plans if plan["threshold_in_force"] is not None]
+    return {
+        "loans": [loan for plan in plans for loan in plan["loans"]],
+        "threshold_in_force": next(iter(thresholds), None),
+    }
 
 
 def _is_active(result: Result) -> bool:

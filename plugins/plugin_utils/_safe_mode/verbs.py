@@ -282,6 +282,8 @@ class SafeModeHost:
         # A guard knows its peer's loan only if both have the same threshold.
         if (in_force := before.get("threshold_in_force")) is not None:
             episode.threshold = [Need(**each) for each in in_force]
+            if self.asked not in (None, episode.threshold):
+                plan.warnings.append("it takes the threshold of the ResourceManager that is in safe mode already")
         plan.facts["old_limit"] = episode.old_limit
         self._call(plan, "begin", json.dumps(asdict(episode)))
         apps = self.state == "ACTIVE" and ask(self.daemon, f"{self.own_url}/ws/v1/cluster/apps", **ANY_LIVE_APP)
@@ -364,6 +366,9 @@ def change_safe_mode(
     if result["changed"] and not dry_run:
         manager = SafeModeHost(host, options, by)
     result["safe_mode"] = manager.status()
+    if options["safe_mode"] == "leave" and manager.mode.is_on and not (dry_run or result.get("failed")):
+        still_on = "jobs are still parked, since the active ResourceManager's guard holds them; run leave on its host"
+        result["warnings"] = [*result.get("warnings", ()), still_on]
     if options["safe_mode"] == "get" and not options["plan_only"]:
         if manager.mode.is_abandoned:
             text = "Safe mode still holds jobs back or has a node enlarged, but its guard has stopped running"

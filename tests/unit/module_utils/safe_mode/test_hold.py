@@ -39,7 +39,7 @@ def test_it_is_found_after_a_tool_has_rewritten_the_file():
     assert [element.text for element in ET.fromstring(without_hold(rewritten)).iter("value")] == ["9"]
 
 
-@pytest.mark.parametrize("limit", [None, "7", "0"])
+@pytest.mark.parametrize("limit", [None, "7"])
 def test_a_store_gives_the_operators_limit_back_to_any_guard(limit):
     held = StoredLimit(limit).with_hold(limit)
 
@@ -51,6 +51,8 @@ def test_the_hold_of_a_release_that_left_no_limit_in_the_store_goes_by_the_guard
     held = StoredLimit("0")
 
     assert held.without_hold("7") == held.with_hold("7").without_hold(None) == StoredLimit("7")
+    assert held.with_hold("0").without_hold("7") == StoredLimit("7")
+    assert held.with_hold("0").without_hold("0") == held
 
 
 def test_a_limit_that_the_operator_sets_during_the_hold_stays():
