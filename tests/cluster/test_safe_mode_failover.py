@@ -75,9 +75,10 @@ class TestFailoverByHand:
             # For several times as long as a guard needs to take a loan back.
             sizes = set()
             for _ in range(30):
-                sizes.add(cpu.at_rm().gpus)
+                # If the GPU node registers first, it becomes the new lender.
+                sizes.add(max(node.gpus for node in cluster.nodes_at_rm().values()))
                 time.sleep(0.5)
-            assert (sizes, log_of_last_stay(old).count("took the loan back")) == ({4}, 1)
+            assert (sizes, log_of_last_stay(old).count("took the loan back")) == ({4}, 1), log(old) + log(new)
         finally:
             safe_mode(cluster, "leave")
         assert (total(cluster, cpu), is_out(old), is_out(new)) == (CPU_SIZE, True, True)

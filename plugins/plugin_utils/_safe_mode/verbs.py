@@ -368,7 +368,7 @@ def change_safe_mode(
     result["safe_mode"] = manager.status()
     if options["safe_mode"] == "leave" and manager.mode.is_on and not (dry_run or result.get("failed")):
         still_on = "jobs are still parked, since the active ResourceManager's guard holds them; run leave on its host"
-        result["warnings"] = [*result.get("warnings", ()), still_on]
+        result["notes"] = [*result["notes"], still_on]
     if options["safe_mode"] == "get" and not options["plan_only"]:
         if manager.mode.is_abandoned:
             text = "Safe mode still holds jobs back or has a node enlarged, but its guard has stopped running"
