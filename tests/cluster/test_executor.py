@@ -73,8 +73,10 @@ def test_no_restart_while_the_executor_would_lose_the_containers_and_the_audit_f
     assert (node.pid, task.is_alive(), rules(cluster, "error")) == (pid, True, ["executor-refuses-user"])
 
     node.restart()
-    wait_for(lambda: not node.at_rm().used_gpus, "YARN to give the container up")
+    # With the file mended any sooner, the NodeManager could still end one of them.
+    wait_for(lambda: not node.at_rm().containers, "YARN to give both containers up")
     edit_cfg(node, "min.user.id=70000", "min.user.id=1000")
     entry = local.audit(node)
     assert (task.is_alive(), task.id in local.finding_of(entry, "gpu-held-after-container")["message"]) == (True, True)
+    assert cpu_task.is_alive()
     assert cpu_task.id in local.finding_of(entry, "process-after-container")["message"]
