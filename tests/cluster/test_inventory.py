@@ -94,9 +94,13 @@ def test_the_sweep_groups_by_gpu_and_keeps_an_unreachable_node(cluster, transpor
 def test_the_cache_spares_the_sweep_until_it_is_flushed(cluster):
     directory = str(cluster.directory / "cache")
     source = cluster.sweep | {"cache": True, "cache_plugin": "ansible.builtin.jsonfile", "cache_connection": directory}
-    first, calls = cluster.controller.inventory(source), cluster.node.calls()
-    assert (cluster.controller.inventory(source), cluster.node.calls()) == (first, calls)
-    cluster.controller.inventory(source, "--flush-cache")
+    controller = cluster.controller
+    # With these seeds, a set would give the node's two models in different orders.
+    first, calls = controller.inventory(source, PYTHONHASHSEED="0"), cluster.node.calls()
+    assert (controller.inventory(source, PYTHONHASHSEED="1"), cluster.node.calls()) == (first, calls)
+
+    # The ansible-inventory of 2.16 lacks this option.
+    controller.playbook("gpufleet.yarn.audit", controller.source(source), "--flush-cache", "--list-hosts")
     assert cluster.node.calls() != calls
 
 

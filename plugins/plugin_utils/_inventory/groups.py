@@ -22,7 +22,7 @@ def of_sweep(result: Mapping[str, Any]) -> Iterator[str]:
     yield from () if result["reachable"] else ["ssh_unreachable"]
     yield _name("gpu_verdict", facts["verdict"])
     yield from [_name("gpu_driver", facts["driver_version"])] if facts["driver_version"] else ()
-    yield from {_name("gpu_model", gpu["model"]) for gpu in facts["gpus"] if gpu["model"]}
+    yield from sorted({_name("gpu_model", gpu["model"]) for gpu in facts["gpus"] if gpu["model"]})
 
 
 def _name(prefix: str, text: str) -> str:
