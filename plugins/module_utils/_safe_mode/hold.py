@@ -60,7 +60,9 @@ class StoredLimit:
         """Give the limit without a hold. `recorded` serves for a hold of a release that left none in the store."""
         if not self.holds:
             return self.limit
-        return recorded if self.old_limit is None else None if self.old_limit == _NO_LIMIT else self.old_limit
+        if self.old_limit is None:
+            return recorded
+        return None if self.old_limit == _NO_LIMIT else self.old_limit
 
     def with_hold(self, recorded: str | None) -> StoredLimit:
         limit = self.operators_limit(recorded)

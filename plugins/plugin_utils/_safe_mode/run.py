@@ -102,14 +102,8 @@ def run_on_cluster(play: Play, options: Options) -> Result:
     acts = {name: will_do([_ACTS[verb]], is_check_mode=play.is_check_mode) for name in order if plans[name]["changed"]}
     show(grouped(acts.items(), ""))
     for name in order:
-        results.append(
-            _run_on(
-                play,
-                name,
-                Findings(plans[name] | _of_peers([plans[each] for each in reached if each != name]), reports),
-                plan_only=False,
-            )
-        )
+        of_peers = _of_peers([plans[each] for each in reached if each != name])
+        results.append(_run_on(play, name, Findings(plans[name] | of_peers, reports), plan_only=False))
         show(grouped([(name, text) for text in messages(results[-1])], WARNING))
         if results[-1].get("failed") and verb not in ("get", "leave"):
             break
