@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from contextlib import contextmanager
 
 import pytest
 
@@ -140,10 +141,33 @@ def test_a_standby_that_leaves_first_does_not_record_the_loan_as_the_lenders_siz
         assert total(cluster, cpu) == CPU_SIZE
 
 
+def test_a_standby_does_not_count_the_loan_of_a_lender_whose_size_it_never_knew():
+    nodes = Node(gpus=0, name="cpu-01", start=False), Node(start=False)
+    with running(*nodes, resourcemanagers=2, systemd=False) as cluster:
+        (active, standby), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        with unreachable(cpu, cluster):
+            safe_mode(cluster, "enter", threshold="gpus=4")
+        cpu.start()
+        await_loan_from(active, cluster)
+
+        until(lambda: "does not count" in log(standby) or is_out(standby), "the standby's guard to see it", cluster)
+        assert (is_out(standby), "4 of 4" in safe_mode(cluster, "get")) == (False, False), log(standby)
+
+        gpu.start()
+        until(lambda: is_out(active) and is_out(standby), "both guards to end", cluster)
+        known = json.loads((standby.state_dir / "fleet.json").read_text())["nodes"]
+        assert sum((node["size"] or {}).get(GPU, 0) for node in known.values()) == 4
+
+
 @pytest.fixture
-def parked(store):
+def rm_properties():
+    return {}
+
+
+@pytest.fixture
+def parked(store, rm_properties):
     """Two ResourceManagers with automatic failover, in safe mode, and a job that only the absent GPU node can run."""
-    properties = {"yarn.scheduler.configuration.store.class": store}
+    properties = {"yarn.scheduler.configuration.store.class": store, **rm_properties}
     pair = {"resourcemanagers": 2, "zookeeper": True, "rm_recovery": True, "rm_properties": properties}
     with running(CPU_NODE, Node(start=False), start=False, systemd=False, **pair) as cluster:
         for rm in cluster.resourcemanagers:
@@ -162,13 +186,28 @@ def await_loan_from(rm, cluster):
     return rm
 
 
+@contextmanager
+def unreachable(host, cluster):
+    host.variables["ansible_port"] = 1
+    cluster.write_inventory()
+    yield
+    del host.variables["ansible_port"]
+    cluster.write_inventory()
+
+
+@contextmanager
+def frozen(nodemanager):
+    pid = nodemanager.pid
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def leave_without(rm, cluster):
-    rm.variables["ansible_port"] = 1
-    cluster.write_inventory()
-    output = safe_mode(cluster, "leave", status=2)
-    del rm.variables["ansible_port"]
-    cluster.write_inventory()
-    return output
+    with unreachable(rm, cluster):
+        return safe_mode(cluster, "leave", status=2)
 
 
 def assert_the_job_runs_once_on_the_gpu_node(cluster):
@@ -206,20 +245,52 @@ def test_leave_after_a_failover_starts_no_job_on_the_lender(parked):
 @pytest.mark.parametrize("store", ["file", "zk"])
 def test_after_a_crash_of_the_active_ones_host_a_lender_that_registers_last_is_waited_for(parked):
     old, (cpu, gpu) = parked.active_rm(), parked.nodemanagers
-    lender = cpu.pid
-    os.kill(lender, signal.SIGSTOP)
-    try:
+    with frozen(cpu):
         kill_guard(old)
         old.stop()
         new = wait_for(parked.active_rm, "an election")
         gpu.start()
         until(lambda: "the threshold is met" in log(new), "the threshold", parked)
         time.sleep(5)
-    finally:
-        os.kill(lender, signal.SIGCONT)
 
     until(lambda: is_out(new) and cpu.at_rm(), "the guard to end", parked)
     assert (total(parked, cpu), limit_in_force(parked), parked.job.wait()) == (CPU_SIZE, 7, "SUCCEEDED"), log(new)
+
+
+@pytest.mark.parametrize("store", ["file", "zk"])
+def test_the_lender_is_waited_for_after_a_long_outage_in_which_the_operator_has_left(parked):
+    old, (cpu, gpu) = parked.active_rm(), parked.nodemanagers
+    (new,) = set(parked.resourcemanagers) - {old}
+    with frozen(cpu):
+        kill_guard(old)
+        new.stop()
+        old.stop()
+        assert "the guard has to keep trying" in leave_without(old, parked)
+        # Longer than a guard waits for a lender.
+        time.sleep(46)
+        new.start()
+        gpu.start()
+        time.sleep(10)
+        assert limit_in_force(parked) == 0, log(new)
+
+    until(lambda: is_out(new) and cpu.at_rm(), "the guard to end", parked)
+    assert (total(parked, cpu), limit_in_force(parked), parked.job.wait()) == (CPU_SIZE, 7, "SUCCEEDED"), log(new)
+    assert not (new.state_dir / "safe-mode-peers-loans.json").exists()
+
+
+@pytest.mark.parametrize("store", ["file"])
+def test_a_guard_that_takes_over_with_a_full_disk_still_leaves_at_the_threshold(parked):
+    old, (cpu, gpu) = parked.active_rm(), parked.nodemanagers
+    (new,) = set(parked.resourcemanagers) - {old}
+    (new.state_dir / "safe-mode-state.json.new").symlink_to("/dev/full")
+    kill_guard(old)
+    old.stop()
+    until(lambda: "No space left" in log(new), "the guard to meet the full disk", parked)
+
+    gpu.start()
+
+    until(lambda: limit_in_force(parked) == 7, "the hold to be lifted", parked)
+    assert (total(parked, cpu), parked.job.wait()) == (CPU_SIZE, "SUCCEEDED"), log(new)
 
 
 @pytest.mark.parametrize("store", ["file"])
@@ -249,6 +320,19 @@ class TestSharedStore:
         assert (total(parked, cpu), limit_in_force(parked)) == (CPU_SIZE, 7)
         safe_mode(parked, "leave")
         assert_the_job_runs_once_on_the_gpu_node(parked)
+
+    @pytest.mark.parametrize("rm_properties", [{"yarn.nm.liveness-monitor.expiry-interval-ms": 15000}])
+    def test_a_standby_that_has_lifted_the_hold_watches_for_a_lost_lender(self, parked):
+        active, (cpu, gpu) = parked.active_rm(), parked.nodemanagers
+        (standby,) = set(parked.resourcemanagers) - {active}
+        kill_guard(active)
+        with frozen(cpu):
+            gpu.start()
+            until(lambda: limit_in_force(parked) == 7, "the hold to be lifted", parked, 150)
+            assert (cpu.at_rm().state, parked.job.wait()) == ("LOST", "SUCCEEDED")
+
+        until(lambda: is_out(standby) and cpu.at_rm().state == "RUNNING", "the lender's return", parked)
+        assert total(parked, cpu) == CPU_SIZE, log(standby)
 
     def test_a_leave_that_misses_the_active_one_keeps_the_hold_for_a_later_one(self, parked):
         old, new = parked.active_rm(), await_loan_from(parked.fail_over(), parked)

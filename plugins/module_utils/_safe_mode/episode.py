@@ -10,6 +10,7 @@ from .loan import TemporaryResize
 from .threshold import Need
 
 STATE, SETTINGS, FLEET, LOG = "safe-mode-state.json", "safe-mode.json", "fleet.json", "safe-mode.log"
+PEERS_LOANS = "safe-mode-peers-loans.json"
 ENTER, RESTART, START = "enter", "restart", "start"
 
 
@@ -37,6 +38,11 @@ class Episode:
     is_released: bool = False
     trouble: str | None = None
     guard_pid: int | None = None
+
+    @property
+    def has_peer(self) -> bool:
+        """Whether another ResourceManager's guard may have lent. After an armed start no other has a hold."""
+        return self.was_standby and self.cause != START
 
     @classmethod
     def of(cls, data: dict[str, Any]) -> Episode:

@@ -15,7 +15,7 @@ from .episode import ENTER, RESTART, START, Episode
 from .hold import MUTABLE
 from .loan import TemporaryResize
 from .site import Site, Trouble, View
-from .threshold import largest_request, progress
+from .threshold import Amounts, largest_request, progress
 
 _PAUSE = 0.5
 # A NodeManager tries to register every 30 s.
@@ -37,11 +37,13 @@ class Guard:
         self._said: set[str] = set()
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
-        self._peers_loans: list[TemporaryResize] = []
-        # For a hold in a mutable store. The times are monotonic.
+        self._peers_loans = site.peers_loans()
+        # The active ResourceManager's URL and start time, at the last look. The guard's own times are monotonic.
+        self._active: tuple[str, int | None] | None = None
+        self._failed_over_at = -math.inf
+        # For a hold in a mutable store.
         self._peers_turn_ends = 0.0
         self._unlent_since: float | None = None
-        self._active_url, self._failed_over_at = "", -math.inf
 
     def _save(self) -> None:
         try:
@@ -64,19 +66,34 @@ class Guard:
                 self._save()
 
     def _look(self) -> View:
-        """Look at the cluster, and keep track of the loans that this guard would inherit in a failover.
+        """Look at the cluster, and keep track of failovers and of the loans that this guard would inherit in one.
 
-        Their lender may then register last, and must be waited for.
+        A lender may register last with the newly active ResourceManager, and must be waited for.
         """
         view = self.site.look()
+        if self._active not in (None, (view.url, view.started)):
+            self._failed_over_at, self._unlent_since = time.monotonic(), None
+        self._active = (view.url, view.started)
         if view.nodes is not None and view.own_state == "ACTIVE":
-            for loan in self._peers_loans:
-                self._record(loan)
-            self._peers_loans = []
+            self._inherit_loans()
         elif view.nodes is not None:
             new = [loan for loan in self._known_loans(view.nodes) if loan not in self._peers_loans]
-            self._peers_loans = [loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)]
+            self._set_peers_loans([loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)])
         return view
+
+    def _inherit_loans(self) -> None:
+        if new := [loan for loan in self._peers_loans if loan not in self.episode.loans]:
+            self.episode.loans += new
+            with suppress(OSError):
+                self._save()
+        self._set_peers_loans([])
+
+    def _set_peers_loans(self, in_force: list[TemporaryResize]) -> None:
+        """Remember them on disk, since `leave` may replace this guard while no ResourceManager can show them."""
+        if in_force != self._peers_loans:
+            self._peers_loans = in_force
+            with suppress(OSError):
+                self.site.save_peers_loans(in_force)
 
     def hold(self) -> None:
         site, episode = self.site, self.episode
@@ -128,8 +145,14 @@ class Guard:
         After a failover, the guard that lent may be gone with its host.
         """
         episode = self.episode
-        has_peer = episode.was_standby and episode.cause != START
-        return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if has_peer else ())]
+        return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if episode.has_peer else ())]
+
+    def _real_sizes(self, nodes: Sequence[ClusterNode]) -> dict[str, Amounts]:
+        known = self._known_loans(nodes)
+        unsure = loans.possible_lenders(nodes, self.wanted, self.fleet, known) if self.episode.has_peer else []
+        for node in unsure:
+            self._say_once(f"{node.id} does not count: it seems to have the other guard's loan, and no known size")
+        return loans.running_sizes([node for node in nodes if node not in unsure], known)
 
     def _reason_to_leave(self, view: View) -> str | None:
         episode = self.episode
@@ -143,7 +166,7 @@ class Guard:
             return "this ResourceManager is on standby, and another is active"
         if not episode.threshold or (episode.cause == RESTART and not episode.has_seen_new_start):
             return None
-        parts = progress(episode.threshold, loans.running_sizes(view.nodes, self._known_loans(view.nodes)), self.fleet)
+        parts = progress(episode.threshold, self._real_sizes(view.nodes), self.fleet)
         told = ", ".join(f"{part.what} {part.present} of {part.needed}" for part in parts)
         self._threshold_was_met = all(part.is_met for part in parts)
         return f"the threshold is met: {told}" if self._threshold_was_met else None
@@ -270,11 +293,13 @@ class Guard:
             view.nodes or (), self._known_loans(view.nodes or ()) if view.own_state == "ACTIVE" else own
         ):
             view = self.site.look()
-        return view.nodes is not None and not (self._awaits_lender(view.nodes) and waited < _REGISTER_SECONDS)
+        return view.nodes is not None and not self._awaits_lender(view.nodes, waited)
 
-    def _awaits_lender(self, nodes: Sequence[ClusterNode]) -> bool:
+    def _awaits_lender(self, nodes: Sequence[ClusterNode], waited: float) -> bool:
+        """Say whether a lender may yet register. Its time starts over when another ResourceManager becomes active."""
         listed = {node.id for node in nodes}
-        return any(loan.node_id not in listed and not loan.is_void(nodes) for loan in self.episode.loans)
+        is_absent = any(loan.node_id not in listed and not loan.is_void(nodes) for loan in self.episode.loans)
+        return is_absent and min(waited, time.monotonic() - self._failed_over_at) < _REGISTER_SECONDS
 
     def _lift_hold(self, waited: float) -> bool:
         site = self.site
@@ -293,15 +318,13 @@ class Guard:
         site, view = self.site, self._look()
         if view.nodes is None:
             return False
-        if self._active_url not in ("", view.url):
-            self._failed_over_at, self._unlent_since = time.monotonic(), None
-        self._active_url, stored = view.url, site.stored_limit(view)
+        stored = site.stored_limit(view)
         if stored.holds:
             if view.own_state != "ACTIVE" and not self._may_lift_for_peer(view.nodes, waited):
                 return False
-            if self._take_back(view.nodes, self._known_loans(view.nodes)):
-                return False
-            if self._awaits_lender(view.nodes) and time.monotonic() - self._failed_over_at < _REGISTER_SECONDS:
+            # Whoever lifts the hold must see to a lender that is out of touch.
+            self._inherit_loans()
+            if self._take_back(view.nodes, self._known_loans(view.nodes)) or self._awaits_lender(view.nodes, waited):
                 return False
         if (lifted := stored.without_hold(self.episode.old_limit)) != stored:
             site.store_limit(view, lifted)
@@ -340,5 +363,5 @@ class Guard:
             return False
         if self._threshold_was_met:
             gone = [node.host for node in view.nodes if node.state is YarnState.DECOMMISSIONED]
-            self.site.learn(loans.running_sizes(view.nodes, self._known_loans(view.nodes)), gone)
+            self.site.learn(self._real_sizes(view.nodes), gone)
         return all(loan.is_void(view.nodes) for loan in own)

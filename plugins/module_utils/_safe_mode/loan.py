@@ -26,7 +26,8 @@ class TemporaryResize:
         """Say whether it is surely not in force. A NodeManager keeps it until it exits, even out of touch."""
         own = next((node for node in nodes if node.id == self.node_id), None)
         if own and own.state.is_admitted:
-            return not self.shows_on(own)
+            # Before Hadoop 3.3 an unhealthy node shows no size at all.
+            return bool(own.total) and not self.shows_on(own)
         has_successor = any(node.host == self.host and node.state.is_admitted for node in nodes)
         return has_successor or bool(own and own.state in (YarnState.SHUTDOWN, YarnState.DECOMMISSIONED))
 
@@ -65,3 +66,22 @@ def peers_loans(nodes: Sequence[ClusterNode], wanted: Amounts, fleet: Fleet) -> 
     """
     candidates = ((node, _loan_on(node, size, wanted)) for node in nodes if (size := fleet.get(node.host)))
     return [loan for node, loan in candidates if node.state.is_admitted and loan.shows_on(node)]
+
+
+def possible_lenders(
+    nodes: Sequence[ClusterNode], wanted: Amounts, fleet: Fleet, known: Sequence[TemporaryResize]
+) -> list[ClusterNode]:
+    """Find the nodes that look as if another guard had lent to them, and whose real size is not known."""
+    most = wanted.get(_MEMORY, 0)
+
+    def looks_lent(size: Mapping[str, int]) -> bool:
+        # A loan's extra MB comes on top of the largest known memory, or of the lender's own, which is seldom odd.
+        memory = size.get(_MEMORY, 0)
+        is_marked = memory == most + 1 or (memory > most and memory % 2 == 1)
+        return is_marked and all(amount >= wanted.get(name, 0) for name, amount in size.items())
+
+    return [
+        node
+        for node in nodes
+        if not fleet.get(node.host) and looks_lent(node.total) and not any(loan.shows_on(node) for loan in known)
+    ]

@@ -144,7 +144,8 @@ def _leave(site: Site, reason: str) -> None:
         return
     if not is_out:
         _detach(guard)
-        raise Trouble(f"the guard has to keep trying: {episode.trouble or 'no ResourceManager is active'}")
+        cause = episode.trouble or "no ResourceManager is active, or the lender has not yet registered with it"
+        raise Trouble(f"the guard has to keep trying: {cause}")
 
 
 def main(arguments: Sequence[str]) -> int:

@@ -11,7 +11,7 @@ import os
 import shlex
 import subprocess
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Sequence
 from urllib.parse import urlencode
@@ -21,7 +21,8 @@ from .._cluster.replies import ClusterNode, read_nodes
 from .._cluster.view import read_manager
 from .._shell import command, excerpt
 from . import hold
-from .episode import FLEET, LOG, SETTINGS, STATE, Episode, record_text, state_text
+from .episode import FLEET, LOG, PEERS_LOANS, SETTINGS, STATE, Episode, record_text, state_text
+from .loan import TemporaryResize
 from .threshold import Amounts
 
 _LOG_LINES = 500
@@ -76,7 +77,21 @@ class Site:
 
     def save(self, episode: Episode | None, reason: str | None = None) -> None:
         last = {"time": int(time.time()), "reason": reason} if reason else None
+        if episode is None:
+            self.save_peers_loans([])
         self._write(STATE, state_text(episode, last))
+
+    def peers_loans(self) -> list[TemporaryResize]:
+        try:
+            return [TemporaryResize(**each) for each in self._read(PEERS_LOANS).get("loans", ())]
+        except TypeError:
+            raise Trouble(f"{self.directory / PEERS_LOANS} is damaged") from None
+
+    def save_peers_loans(self, loans: Sequence[TemporaryResize]) -> None:
+        if loans:
+            self._write(PEERS_LOANS, record_text({"loans": [asdict(loan) for loan in loans]}))
+        else:
+            (self.directory / PEERS_LOANS).unlink(missing_ok=True)
 
     def fleet(self) -> dict[str, Amounts | None]:
         return {host: node["size"] for host, node in self._read(FLEET).get("nodes", {}).items()}

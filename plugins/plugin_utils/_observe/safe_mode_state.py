@@ -168,12 +168,7 @@ def status(
     threshold = asked or (episode.threshold if episode else mode.armed.threshold if mode.armed else ())
     is_measured = bool(active_url and (threshold or mode.is_on))
     nodes = read_nodes(daemon, active_url or "") if is_measured else []
-    of_peer = (
-        loan.peers_loans(nodes, largest_request(episode.threshold, mode.fleet.sizes), mode.fleet.sizes)
-        if episode
-        else []
-    )
-    running = loan.running_sizes(nodes, [*mode.loans, *of_peer])
+    running = _real_sizes(nodes, mode)
     sizes = mode.fleet.sizes | {
         node.host: None
         for node in nodes
@@ -198,6 +193,17 @@ def status(
         ],
         "last_left": mode.last and {"time": timestamp(mode.last.time), "reason": mode.last.reason},
     }
+
+
+def _real_sizes(nodes: Sequence[ClusterNode], mode: SafeMode) -> dict[str, dict[str, int]]:
+    """Give the sizes of the running nodes, without what any guard has lent."""
+    if not mode.episode:
+        return loan.running_sizes(nodes, ())
+    fleet = mode.fleet.sizes
+    wanted = largest_request(mode.episode.threshold, fleet)
+    known = [*mode.loans, *loan.peers_loans(nodes, wanted, fleet)]
+    unsure = loan.possible_lenders(nodes, wanted, fleet, known) if mode.episode.has_peer else []
+    return loan.running_sizes([node for node in nodes if node not in unsure], known)
 
 
 def _accepted(daemon: Daemon, active_url: str) -> int | None:

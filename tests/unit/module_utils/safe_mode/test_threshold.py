@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._cluster.node_state import YarnState
 from plugins.module_utils._cluster.replies import ClusterNode
 from plugins.module_utils._options import OptionError
-from plugins.module_utils._safe_mode.loan import new_loan, peers_loans, running_sizes
+from plugins.module_utils._safe_mode.loan import new_loan, peers_loans, possible_lenders, running_sizes
 from plugins.module_utils._safe_mode.threshold import largest, largest_request, progress
 from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 
@@ -84,6 +84,27 @@ def test_a_container_must_fit_on_one_node():
 
 def running(host, total):
     return ClusterNode(host=host, state=YarnState.RUNNING, id=host, total=total)
+
+
+def test_a_loan_may_be_in_force_on_an_unhealthy_node_that_shows_no_size():
+    loan = new_loan([running("a", CPU)], BIG)
+
+    on = [[ClusterNode(host="a", state=YarnState.UNHEALTHY, id="a", total=total)] for total in ({}, CPU)]
+
+    assert [loan.is_void(nodes) for nodes in on] == [False, True]
+
+
+def test_a_lender_of_unknown_size_is_told_from_a_new_node():
+    chance = random.Random(3)
+    for _ in range(500):
+        known, real = ({name: 2 * chance.randint(1, 4) for name in CPU} for _ in range(2))
+        fleet, node = {"known": known, "new": None}, running("new", real)
+        assert possible_lenders([node], known, fleet, []) == []
+        if loan := new_loan([node], known):
+            lent = [running("new", real | loan.lent)]
+            assert possible_lenders(lent, known, fleet, []) == lent
+            assert possible_lenders(lent, known, fleet, [loan]) == []
+            assert possible_lenders(lent, known, fleet | {"new": real}, []) == []
 
 
 def test_a_loan_covers_the_largest_node_and_is_never_counted():
