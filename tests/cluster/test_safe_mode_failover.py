@@ -159,6 +159,38 @@ def test_a_standby_does_not_count_the_loan_of_a_lender_whose_size_it_never_knew(
         assert sum((node["size"] or {}).get(GPU, 0) for node in known.values()) == 4
 
 
+def test_the_active_one_counts_a_new_node_whose_real_size_looks_like_a_loan():
+    odd = Node(start=False, properties={"yarn.nodemanager.resource.memory-mb": CPU_SIZE[0] + 1})
+    with running(CPU_NODE, odd, resourcemanagers=2, systemd=False) as cluster:
+        gpu = cluster.nodemanagers[1]
+        with unreachable(gpu, cluster):
+            safe_mode(cluster, "enter", threshold="gpus=4")
+        new = await_loan_from(cluster.fail_over(), cluster)
+
+        gpu.start()
+
+        until(lambda: is_out(new), "the active one's guard to end", cluster)
+        assert ("the threshold is met" in log(new), total(cluster, gpu)[0]) == (True, CPU_SIZE[0] + 1)
+
+
+def test_a_resourcemanager_that_stalls_does_not_prolong_the_wait_for_a_lender():
+    with running(CPU_NODE, Node(start=False), systemd=False) as cluster:
+        (rm,), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        safe_mode(cluster, "enter", threshold="gpus=4")
+        await_loan_from(rm, cluster)
+        with frozen(cpu):
+            rm.restart()
+            gpu.start()
+            until(lambda: "the threshold is met" in log(rm), "the threshold", cluster)
+            # Each stall outlasts the guard's request, and they are closer together than its wait of 45 s.
+            for _ in range(3):
+                with frozen(rm):
+                    time.sleep(12)
+                time.sleep(10)
+
+            assert limit_in_force(cluster) > 0, log(rm)
+
+
 @pytest.fixture
 def rm_properties():
     return {}
@@ -196,8 +228,8 @@ def unreachable(host, cluster):
 
 
 @contextmanager
-def frozen(nodemanager):
-    pid = nodemanager.pid
+def frozen(host):
+    pid = host.pid
     os.kill(pid, signal.SIGSTOP)
     try:
         yield

@@ -38,7 +38,8 @@ class Guard:
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
         self._peers_loans = site.peers_loans()
-        # The active ResourceManager's URL and start time, at the last look. The guard's own times are monotonic.
+        self._possible_lenders: set[str] = set()
+        # The active ResourceManager's URL and start time, and since when this guard knows it. Its times are monotonic.
         self._active: tuple[str, int | None] | None = None
         self._failed_over_at = -math.inf
         # For a hold in a mutable store.
@@ -71,9 +72,10 @@ class Guard:
         A lender may register last with the newly active ResourceManager, and must be waited for.
         """
         view = self.site.look()
-        if self._active not in (None, (view.url, view.started)):
+        # A look without an answer is no failover, or a busy ResourceManager would keep the hold for ever.
+        if view.nodes is not None and self._active != (view.url, view.started):
+            self._active = (view.url, view.started)
             self._failed_over_at, self._unlent_since = time.monotonic(), None
-        self._active = (view.url, view.started)
         if view.nodes is not None and view.own_state == "ACTIVE":
             self._inherit_loans()
         elif view.nodes is not None:
@@ -147,9 +149,14 @@ class Guard:
         episode = self.episode
         return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if episode.has_peer else ())]
 
-    def _real_sizes(self, nodes: Sequence[ClusterNode]) -> dict[str, Amounts]:
+    def _real_sizes(self, view: View) -> dict[str, Amounts]:
+        nodes = view.nodes or ()
         known = self._known_loans(nodes)
         unsure = loans.possible_lenders(nodes, self.wanted, self.fleet, known) if self.episode.has_peer else []
+        # Only the active one's guard lends, so a node that first shows while this one is active has its real size.
+        if view.own_state != "ACTIVE":
+            self._possible_lenders.update(node.id for node in unsure)
+        unsure = [node for node in unsure if node.id in self._possible_lenders]
         for node in unsure:
             self._say_once(f"{node.id} does not count: it seems to have the other guard's loan, and no known size")
         return loans.running_sizes([node for node in nodes if node not in unsure], known)
@@ -166,7 +173,7 @@ class Guard:
             return "this ResourceManager is on standby, and another is active"
         if not episode.threshold or (episode.cause == RESTART and not episode.has_seen_new_start):
             return None
-        parts = progress(episode.threshold, self._real_sizes(view.nodes), self.fleet)
+        parts = progress(episode.threshold, self._real_sizes(view), self.fleet)
         told = ", ".join(f"{part.what} {part.present} of {part.needed}" for part in parts)
         self._threshold_was_met = all(part.is_met for part in parts)
         return f"the threshold is met: {told}" if self._threshold_was_met else None
@@ -182,6 +189,7 @@ class Guard:
         if loans.new_loan(real, self.wanted) is None:
             self._take_back(view.nodes, known)
         elif (loan := loans.new_loan(view.nodes, self.wanted)) and self._may_lend(view):
+            self.episode.loans = loans.without_ended(self.episode.loans, loan.node_id, view.nodes)
             self._record(loan)
             self._resize(next(node for node in view.nodes if node.id == loan.node_id), loan, is_lent=True)
 
@@ -363,5 +371,5 @@ class Guard:
             return False
         if self._threshold_was_met:
             gone = [node.host for node in view.nodes if node.state is YarnState.DECOMMISSIONED]
-            self.site.learn(self._real_sizes(view.nodes), gone)
+            self.site.learn(self._real_sizes(view), gone)
         return all(loan.is_void(view.nodes) for loan in own)

@@ -52,6 +52,13 @@ def new_loan(nodes: Sequence[ClusterNode], wanted: Amounts) -> TemporaryResize |
     return _loan_on(lender, lender.total, wanted) if lender and short else None
 
 
+def without_ended(
+    loans: Sequence[TemporaryResize], node_id: str, nodes: Sequence[ClusterNode]
+) -> list[TemporaryResize]:
+    """Drop a node's ended loans before it gets a new one. Its real size may have changed since they were made."""
+    return [loan for loan in loans if not (loan.node_id == node_id and loan.is_void(nodes))]
+
+
 def _loan_on(node: ClusterNode, size: Mapping[str, int], wanted: Amounts) -> TemporaryResize:
     lent = {name: amount for name, amount in wanted.items() if size.get(name, 0) < amount and name in node.total}
     # One MB more marks it, so that a node which has really grown is never taken for a lender.

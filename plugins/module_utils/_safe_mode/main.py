@@ -82,6 +82,8 @@ def _begin(site: Site, episode: Episode) -> None:
         episode.loans = old.loans
         if not old.is_released:
             episode.old_limit, episode.was_standby = old.old_limit, old.was_standby
+    else:
+        site.save_peers_loans([])
     episode.since, episode.deadline = int(time.time()), int(time.time()) + episode.timeout
     episode.guard_pid = os.getpid()
     guard = Guard(site, episode)

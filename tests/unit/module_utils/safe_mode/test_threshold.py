@@ -7,7 +7,7 @@ import pytest
 from plugins.module_utils._cluster.node_state import YarnState
 from plugins.module_utils._cluster.replies import ClusterNode
 from plugins.module_utils._options import OptionError
-from plugins.module_utils._safe_mode.loan import new_loan, peers_loans, possible_lenders, running_sizes
+from plugins.module_utils._safe_mode.loan import new_loan, peers_loans, possible_lenders, running_sizes, without_ended
 from plugins.module_utils._safe_mode.threshold import largest, largest_request, progress
 from plugins.plugin_utils._safe_mode.threshold_text import parse_threshold
 
@@ -92,6 +92,17 @@ def test_a_loan_may_be_in_force_on_an_unhealthy_node_that_shows_no_size():
     on = [[ClusterNode(host="a", state=YarnState.UNHEALTHY, id="a", total=total)] for total in ({}, CPU)]
 
     assert [loan.is_void(nodes) for nodes in on] == [False, True]
+
+
+def test_a_node_that_was_resized_between_two_loans_has_its_newer_size():
+    wanted, smaller = {**CPU, GPU: 8}, {**CPU, "memory-mb": 1024}
+    old, other = (new_loan([running(host, CPU)], wanted) for host in "ab")
+    nodes = [running("a", smaller), running("b", CPU)]
+    new = new_loan(nodes, wanted)
+
+    loans = [*without_ended([old, other], "a", nodes), new]
+
+    assert (loans, running_sizes([running("a", smaller | new.lent)], loans)) == ([other, new], {"a": smaller})
 
 
 def test_a_lender_of_unknown_size_is_told_from_a_new_node():
