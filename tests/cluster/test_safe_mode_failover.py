@@ -14,6 +14,7 @@ from tests.lab.safe_mode import (
     CPU_NODE,
     CPU_SIZE,
     LIMIT,
+    guard_pid,
     hadoop_files,
     is_out,
     kill_guard,
@@ -55,13 +56,9 @@ class TestFailoverByHand:
             4,
             False,
         )
-        first.variables["ansible_port"] = 1
-        cluster.write_inventory()
-        safe_mode(cluster, "leave", status=2)
+        leave_without(first, cluster)
         assert (total(cluster, cpu), job.wait(), job.master().host) == (CPU_SIZE, "SUCCEEDED", gpu)
 
-        del first.variables["ansible_port"]
-        cluster.write_inventory()
         safe_mode(cluster, "leave")
         assert (hadoop_files(first, second), is_out(first), is_out(second)) == (files, True, True)
 
@@ -167,7 +164,13 @@ def test_the_active_one_counts_a_new_node_whose_real_size_looks_like_a_loan():
             safe_mode(cluster, "enter", threshold="gpus=4")
         new = await_loan_from(cluster.fail_over(), cluster)
 
-        gpu.start()
+        # The guard would leave before `get` could be asked.
+        with frozen_guard(new):
+            gpu.start()
+            until(lambda: gpu.at_rm(), "the GPU node", cluster)
+            with unreachable(next(rm for rm in cluster.resourcemanagers if rm is not new), cluster):
+                told = safe_mode(cluster, "get", status=2)
+        assert "4 of 4" in told, told
 
         until(lambda: is_out(new), "the active one's guard to end", cluster)
         assert ("the threshold is met" in log(new), total(cluster, gpu)[0]) == (True, CPU_SIZE[0] + 1)
@@ -227,9 +230,16 @@ def unreachable(host, cluster):
     cluster.write_inventory()
 
 
-@contextmanager
 def frozen(host):
-    pid = host.pid
+    return stopped_process(host.pid)
+
+
+def frozen_guard(rm):
+    return stopped_process(guard_pid(rm))
+
+
+@contextmanager
+def stopped_process(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
         yield
@@ -318,6 +328,8 @@ def test_a_guard_that_takes_over_with_a_full_disk_still_leaves_at_the_threshold(
     kill_guard(old)
     old.stop()
     until(lambda: "No space left" in log(new), "the guard to meet the full disk", parked)
+    # The episode's record could not take the loan, so a later guard needs this file.
+    assert cpu.address in (new.state_dir / "safe-mode-peers-loans.json").read_text()
 
     gpu.start()
 

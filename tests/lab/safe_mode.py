@@ -37,8 +37,12 @@ def until(condition, what, cluster, timeout=90):
         raise TimeoutError("\n".join([str(error), *map(log, cluster.resourcemanagers)])) from None
 
 
+def guard_pid(rm):
+    return int((rm.state_dir / "safe-mode.lock").read_text())
+
+
 def kill_guard(rm):
-    os.kill(int((rm.state_dir / "safe-mode.lock").read_text()), signal.SIGKILL)
+    os.kill(guard_pid(rm), signal.SIGKILL)
 
 
 def hadoop_files(*hosts):

@@ -38,7 +38,6 @@ class Guard:
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
         self._peers_loans = site.peers_loans()
-        self._possible_lenders: set[str] = set()
         # The active ResourceManager's URL and start time, and since when this guard knows it. Its times are monotonic.
         self._active: tuple[str, int | None] | None = None
         self._failed_over_at = -math.inf
@@ -77,18 +76,22 @@ class Guard:
             self._active = (view.url, view.started)
             self._failed_over_at, self._unlent_since = time.monotonic(), None
         if view.nodes is not None and view.own_state == "ACTIVE":
-            self._inherit_loans()
+            self._record_peers_loans_as_own()
         elif view.nodes is not None:
             new = [loan for loan in self._known_loans(view.nodes) if loan not in self._peers_loans]
             self._set_peers_loans([loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)])
         return view
 
     def _inherit_loans(self) -> None:
-        if new := [loan for loan in self._peers_loans if loan not in self.episode.loans]:
-            self.episode.loans += new
+        self.episode.loans += [loan for loan in self._peers_loans if loan not in self.episode.loans]
+
+    def _record_peers_loans_as_own(self) -> None:
+        """Move them into the episode's record. With a full disk they stay in their own file, for a later guard."""
+        if self._peers_loans:
+            self._inherit_loans()
             with suppress(OSError):
-                self._save()
-        self._set_peers_loans([])
+                self.site.save(self.episode)
+                self._set_peers_loans([])
 
     def _set_peers_loans(self, in_force: list[TemporaryResize]) -> None:
         """Remember them on disk, since `leave` may replace this guard while no ResourceManager can show them."""
@@ -150,16 +153,17 @@ class Guard:
         return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if episode.has_peer else ())]
 
     def _real_sizes(self, view: View) -> dict[str, Amounts]:
-        nodes = view.nodes or ()
+        nodes, suspected = view.nodes or (), self.episode.suspected_lenders
         known = self._known_loans(nodes)
-        unsure = loans.possible_lenders(nodes, self.wanted, self.fleet, known) if self.episode.has_peer else []
         # Only the active one's guard lends, so a node that first shows while this one is active has its real size.
-        if view.own_state != "ACTIVE":
-            self._possible_lenders.update(node.id for node in unsure)
-        unsure = [node for node in unsure if node.id in self._possible_lenders]
-        for node in unsure:
-            self._say_once(f"{node.id} does not count: it seems to have the other guard's loan, and no known size")
-        return loans.running_sizes([node for node in nodes if node not in unsure], known)
+        if view.own_state != "ACTIVE" and self.episode.has_peer:
+            for node in loans.possible_lenders(nodes, self.wanted, self.fleet, known):
+                if node.id not in suspected:
+                    suspected.append(node.id)
+                    with suppress(OSError):
+                        self._save()
+                self._say_once(f"{node.id} does not count: it seems to have the other guard's loan, and no known size")
+        return loans.real_sizes(nodes, self.wanted, self.fleet, known, suspected)
 
     def _reason_to_leave(self, view: View) -> str | None:
         episode = self.episode

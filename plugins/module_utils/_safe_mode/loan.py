@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Iterable, Mapping, Sequence
+from typing import Container, Iterable, Mapping, Sequence
 
 from .._cluster.node_state import YarnState
 from .._cluster.replies import ClusterNode
@@ -92,3 +92,15 @@ def possible_lenders(
         for node in nodes
         if not fleet.get(node.host) and looks_lent(node.total) and not any(loan.shows_on(node) for loan in known)
     ]
+
+
+def real_sizes(
+    nodes: Sequence[ClusterNode],
+    wanted: Amounts,
+    fleet: Fleet,
+    known: Sequence[TemporaryResize],
+    suspected_ids: Container[str],
+) -> dict[str, Amounts]:
+    """Give the sizes of the running nodes without any loan. A suspected lender is left out while it looks lent."""
+    unsure = [node for node in possible_lenders(nodes, wanted, fleet, known) if node.id in suspected_ids]
+    return running_sizes([node for node in nodes if node not in unsure], known)

@@ -202,8 +202,7 @@ def _real_sizes(nodes: Sequence[ClusterNode], mode: SafeMode) -> dict[str, dict[
     fleet = mode.fleet.sizes
     wanted = largest_request(mode.episode.threshold, fleet)
     known = [*mode.loans, *loan.peers_loans(nodes, wanted, fleet)]
-    unsure = loan.possible_lenders(nodes, wanted, fleet, known) if mode.episode.has_peer else []
-    return loan.running_sizes([node for node in nodes if node not in unsure], known)
+    return loan.real_sizes(nodes, wanted, fleet, known, mode.episode.suspected_lenders)
 
 
 def _accepted(daemon: Daemon, active_url: str) -> int | None:
