@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -164,13 +165,7 @@ def test_the_active_one_counts_a_new_node_whose_real_size_looks_like_a_loan():
             safe_mode(cluster, "enter", threshold="gpus=4")
         new = await_loan_from(cluster.fail_over(), cluster)
 
-        # The guard would leave before `get` could be asked.
-        with frozen_guard(new):
-            gpu.start()
-            until(lambda: gpu.at_rm(), "the GPU node", cluster)
-            with unreachable(next(rm for rm in cluster.resourcemanagers if rm is not new), cluster):
-                told = safe_mode(cluster, "get", status=2)
-        assert "4 of 4" in told, told
+        gpu.start()
 
         until(lambda: is_out(new), "the active one's guard to end", cluster)
         assert ("the threshold is met" in log(new), total(cluster, gpu)[0]) == (True, CPU_SIZE[0] + 1)
@@ -391,6 +386,23 @@ class TestSharedStore:
         safe_mode(parked, "enter", threshold="gpus=4")
         await_loan_from(parked.fail_over(), parked)
         assert_the_job_runs_once_on_the_gpu_node(parked)
+
+    # With so long a session, the stall causes no failover.
+    @pytest.mark.parametrize("rm_properties", [{"hadoop.zk.timeout-ms": 60000}])
+    def test_a_standby_does_not_take_a_stall_of_the_active_one_for_the_death_of_its_guard(self, parked):
+        active = parked.active_rm()
+        (standby,) = set(parked.resourcemanagers) - {active}
+        with ThreadPoolExecutor() as pool, frozen_guard(active):
+            leaving = pool.submit(leave_without, active, parked)
+            until(lambda: "took the loan back" in log(standby), "the standby to try the other guard", parked)
+            time.sleep(2)
+            with frozen(active):
+                # Longer than the standby waits for the loan to come back.
+                time.sleep(32)
+            time.sleep(4)
+            assert (parked.active_rm(), limit_in_force(parked)) == (active, 0), log(standby)
+
+        assert ("jobs are still parked" in leaving.result(), parked.job.state()) == (True, "ACCEPTED")
 
     def test_a_leave_that_reaches_only_the_standby_does_what_a_dead_guard_cannot(self, parked):
         active = parked.active_rm()

@@ -52,6 +52,12 @@ def values(document, path=()):
     return {(path, document)}
 
 
+def field_names(document):
+    if isinstance(document, dict):
+        return set(document).union(*map(field_names, document.values()))
+    return set().union(*map(field_names, document)) if isinstance(document, (list, tuple)) else set()
+
+
 def install(host, name, released_name=None):
     return host.write(f"var/lib/gpufleet/{name}", released(released_name or name))
 
@@ -75,6 +81,14 @@ def test_the_guard_reads_its_records(directory):
         "capacity",
         [{"memory-mb": 8192, "vcores": 16, "yarn.io/gpu": 3}],
     )
+
+
+@pytest.mark.parametrize("name", ["safe-mode.1.json", "safe-mode-state.every-field.json", "fleet.1.json"])
+def test_safe_modes_records_have_no_field_that_the_first_release_lacks(name):
+    """They always say format 1. And the first release's guard, which stays installed, refuses an unknown field."""
+    record = read_as(KINDS[name.partition(".")[0]], name, released(name).encode())
+
+    assert field_names(asdict(record)) <= field_names(json.loads(released(name)))
 
 
 def test_a_restart_that_was_cut_short_is_still_known(directory):

@@ -33,8 +33,6 @@ class Episode:
     # In a mutable store the hold replaces this limit of the operator's.
     old_limit: str | None = None
     loans: list[TemporaryResize] = field(default_factory=list)
-    # The ids of nodes of unknown size that seemed to have the other guard's loan while this one was on standby.
-    suspected_lenders: list[str] = field(default_factory=list)
     # Why it is ending, and whether the hold has gone.
     leaving: str | None = None
     is_released: bool = False

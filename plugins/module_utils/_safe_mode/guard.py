@@ -38,9 +38,10 @@ class Guard:
         self._is_leaving_by_hand = False
         self._threshold_was_met = False
         self._peers_loans = site.peers_loans()
+        self._suspected_lenders: set[str] = set()
         # The active ResourceManager's URL and start time, and since when this guard knows it. Its times are monotonic.
         self._active: tuple[str, int | None] | None = None
-        self._failed_over_at = -math.inf
+        self._failed_over_at = self._looked_at = -math.inf
         # For a hold in a mutable store.
         self._peers_turn_ends = 0.0
         self._unlent_since: float | None = None
@@ -70,17 +71,36 @@ class Guard:
 
         A lender may register last with the newly active ResourceManager, and must be waited for.
         """
-        view = self.site.look()
+        view, now = self.site.look(), time.monotonic()
+        if view.nodes is None and self._unlent_since is not None:
+            # The other guard cannot lend while no ResourceManager answers, so that time does not show it to be dead.
+            self._unlent_since += now - max(self._looked_at, self._unlent_since)
+        self._looked_at = now
         # A look without an answer is no failover, or a busy ResourceManager would keep the hold for ever.
         if view.nodes is not None and self._active != (view.url, view.started):
             self._active = (view.url, view.started)
-            self._failed_over_at, self._unlent_since = time.monotonic(), None
+            self._failed_over_at, self._unlent_since = now, None
+        if view.own_state == "STANDBY" and not self.episode.was_standby:
+            self.episode.was_standby = True
+            with suppress(OSError):
+                self._save()
         if view.nodes is not None and view.own_state == "ACTIVE":
             self._record_peers_loans_as_own()
         elif view.nodes is not None:
             new = [loan for loan in self._known_loans(view.nodes) if loan not in self._peers_loans]
             self._set_peers_loans([loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)])
+            self._suspect_lenders(view.nodes)
         return view
+
+    def _suspect_lenders(self, nodes: Sequence[ClusterNode]) -> None:
+        """Note the nodes of unknown size that seem to have the other guard's loan.
+
+        Only the active one's guard lends, so a node that first shows while this one is active has its real size.
+        """
+        if self.episode.has_peer:
+            for node in loans.possible_lenders(nodes, self.wanted, self.fleet, self._known_loans(nodes)):
+                self._suspected_lenders.add(node.id)
+                self._say_once(f"{node.id} does not count: it seems to have the other guard's loan, and no known size")
 
     def _inherit_loans(self) -> None:
         self.episode.loans += [loan for loan in self._peers_loans if loan not in self.episode.loans]
@@ -132,9 +152,6 @@ class Guard:
                     episode.has_seen_new_start, episode.deadline = True, int(time.time()) + episode.timeout
                     deadline = time.monotonic() + episode.timeout
                     self._save()
-                if view.own_state == "STANDBY" and not episode.was_standby:
-                    episode.was_standby = True
-                    self._save()
                 episode.leaving = self._reason_to_leave(view)
                 if not episode.leaving and time.monotonic() < deadline:
                     self._keep_loan(view)
@@ -153,17 +170,8 @@ class Guard:
         return [*episode.loans, *(loans.peers_loans(nodes, self.wanted, self.fleet) if episode.has_peer else ())]
 
     def _real_sizes(self, view: View) -> dict[str, Amounts]:
-        nodes, suspected = view.nodes or (), self.episode.suspected_lenders
-        known = self._known_loans(nodes)
-        # Only the active one's guard lends, so a node that first shows while this one is active has its real size.
-        if view.own_state != "ACTIVE" and self.episode.has_peer:
-            for node in loans.possible_lenders(nodes, self.wanted, self.fleet, known):
-                if node.id not in suspected:
-                    suspected.append(node.id)
-                    with suppress(OSError):
-                        self._save()
-                self._say_once(f"{node.id} does not count: it seems to have the other guard's loan, and no known size")
-        return loans.real_sizes(nodes, self.wanted, self.fleet, known, suspected)
+        nodes = view.nodes or ()
+        return loans.real_sizes(nodes, self.wanted, self.fleet, self._known_loans(nodes), self._suspected_lenders)
 
     def _reason_to_leave(self, view: View) -> str | None:
         episode = self.episode

@@ -82,7 +82,6 @@ def _begin(site: Site, episode: Episode) -> None:
         episode.loans = old.loans
         if not old.is_released:
             episode.old_limit, episode.was_standby = old.old_limit, old.was_standby
-            episode.suspected_lenders = old.suspected_lenders
     else:
         site.save_peers_loans([])
     episode.since, episode.deadline = int(time.time()), int(time.time()) + episode.timeout

@@ -202,7 +202,9 @@ def _real_sizes(nodes: Sequence[ClusterNode], mode: SafeMode) -> dict[str, dict[
     fleet = mode.fleet.sizes
     wanted = largest_request(mode.episode.threshold, fleet)
     known = [*mode.loans, *loan.peers_loans(nodes, wanted, fleet)]
-    return loan.real_sizes(nodes, wanted, fleet, known, mode.episode.suspected_lenders)
+    # Only the guard knows which nodes first showed while its ResourceManager was active, and so have no loan.
+    suspected = {node.id for node in nodes} if mode.episode.has_peer else ()
+    return loan.real_sizes(nodes, wanted, fleet, known, suspected)
 
 
 def _accepted(daemon: Daemon, active_url: str) -> int | None:
