@@ -11,6 +11,7 @@ from tests.lab.controller import Controller
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.host import IS_ROOT, TENANT_USER, YARN_USER
 from tests.lab.requirements import require_program
+from tests.lab.safe_mode import guard_pid, safe_mode
 from tests.lab.yarn import Cluster, DaemonExited, Node, SubmissionRejected, cgroups, distribution, wait_for
 from tests.lab.yarn.processes import command_line, is_alive
 
@@ -97,6 +98,8 @@ def test_teardown_ends_orphaned_containers_and_leaves_nothing():
     with Cluster([Node(gpus=1)]) as cluster:
         job = cluster.submit().wait_running()
         pids = [host.pid for host in cluster.hosts.values()] + [job.master().pid, job.containers()[0].pid]
+        safe_mode(cluster, "enter")
+        pids.append(guard_pid(cluster.hosts["rm1"]))
         # Its containers are now nobody's children.
         cluster.hosts["gpu-01"].kill()
         assert job.containers()[0].is_alive()

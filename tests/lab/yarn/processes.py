@@ -42,8 +42,8 @@ def kill(pids):
 
 
 def end_lab_processes(directory):
-    """Kill each process that has a link in a host's proc directory, and its descendants."""
-    while pids := with_descendants(_linked(directory)):
+    """Kill each process that has a link in a host's proc directory, each guard of safe mode, and their descendants."""
+    while pids := with_descendants(_linked(directory) | _guards(directory)):
         kill(pids)
 
 
@@ -54,15 +54,25 @@ def end_host_processes(root):
 
 def _linked(directory, host="*"):
     pids = (int(link.name) for link in Path(directory).glob(f"{host}/proc/[0-9]*") if link.is_symlink())
+    return _of_lab(directory, pids)
+
+
+def _guards(directory):
+    locks = Path(directory).glob("*/var/lib/gpufleet/safe-mode.lock")
+    return _of_lab(directory, (int(pid) for lock in locks for pid in lock.read_text().split()))
+
+
+def _of_lab(directory, pids):
     # A number may have passed to a stranger. All of ours name the lab's directory, in an argument.
     return {pid for pid in pids if f"{directory}/" in command_line(pid) and pid != os.getpid()}
 
 
 def with_descendants(pids):
     parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
+    # A glob for the files themselves raises an error if a process ends meanwhile.
+    for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            parents[int(stat.parent.name)] = int(stat.read_bytes().rpartition(b")")[2].split()[1])
+            parents[int(process.name)] = int((process / "stat").read_bytes().rpartition(b")")[2].split()[1])
     while children := {pid for pid, parent in parents.items() if parent in pids} - pids:
         pids |= children
     return pids
