@@ -10,6 +10,7 @@ import pytest
 from tests.lab.controller import Controller
 from tests.lab.hadoop_files import DEVICES
 from tests.lab.host import IS_ROOT, TENANT_USER, YARN_USER
+from tests.lab.operating import running
 from tests.lab.requirements import require_program
 from tests.lab.safe_mode import guard_pid, safe_mode
 from tests.lab.yarn import Cluster, DaemonExited, Node, SubmissionRejected, cgroups, distribution, wait_for
@@ -95,7 +96,7 @@ class TestRunningCluster:
 
 @pytest.mark.long
 def test_teardown_ends_orphaned_containers_and_leaves_nothing():
-    with Cluster([Node(gpus=1)]) as cluster:
+    with running(Node(gpus=1), systemd=False) as cluster:
         job = cluster.submit().wait_running()
         pids = [host.pid for host in cluster.hosts.values()] + [job.master().pid, job.containers()[0].pid]
         safe_mode(cluster, "enter")
