@@ -264,6 +264,7 @@ class TestStartUp:
         assert rules_of(local.audit(node)) == ["gpus-not-offered"]
 
 
+@pytest.mark.long
 class TestHighAvailability:
     """The tests follow one another, from two good ResourceManagers to none."""
 
