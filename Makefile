@@ -9,7 +9,7 @@ export ANSIBLE_COLLECTIONS_PATH := $(CURDIR)/$(COLLECTIONS):$(or $(ANSIBLE_COLLE
 # ansible-core 2.19 sets this off in the cryptography package at every start.
 export PYTHONWARNINGS := ignore:DSA is deprecated
 
-.PHONY: audit configure check-config dist demo test test-all test-cores fuzz faults bench lint docs lab lab-stop oracle clean link
+.PHONY: audit configure check-config dist demo test test-all test-cores test-gpu fuzz faults bench lint docs lab lab-stop oracle clean link
 .PHONY: _lint-at-low-priority _test-daemons
 
 ## Audit the embedded fleet, or with INVENTORY=hosts.yml your own. ARGS go to ansible-playbook.
@@ -40,7 +40,7 @@ demo: $(VENV)/dev-installed link
 ## The linters and the tests that fit in CI. Real daemons share the machine only with the linters, which give way to them.
 test: $(VENV)/dev-installed link
 	tools/install-system-packages
-	$(VENV)/bin/pytest -m "not matrix and not long and not lab" --numprocesses 2
+	$(VENV)/bin/pytest -m "not matrix and not long and not lab and not gpu" --numprocesses 2
 	$(MAKE) --no-print-directory --jobs 2 _lint-at-low-priority _test-daemons
 
 _lint-at-low-priority:
@@ -58,6 +58,10 @@ test-cores:
 	tools/test-with-core $(PYTHON) 'ansible-core~=2.16.0' $(ARGS)
 	tools/test-with-core $(PYTHON) 'ansible-core~=2.19.0' $(ARGS)
 	tools/test-with-core $(NEW_PYTHON) 'ansible-core>=2.22' $(ARGS)
+
+## The audit and the built-in load test on this machine's first GPU, which must be idle.
+test-gpu: $(VENV)/dev-installed
+	$(VENV)/bin/pytest -m gpu --capture=no tests/hardware
 
 ## Every parser and editor on generated input. SEED=2 gives other input.
 fuzz: $(VENV)/dev-installed
