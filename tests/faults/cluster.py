@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from plugins.plugin_utils._records.ledger import BACKUP
 from tests.lab.controller import Controller
 from tests.lab.operating import GPU, play, total
 from tests.lab.requirements import require_root
@@ -116,8 +117,10 @@ class BusyCluster(Cluster):
             items = [item for entry in ledger.get("nodes", {}).values() for item in items_of(entry)]
             for item in items:
                 item[name] = 1
-            if items:
-                path.write_text(json.dumps(ledger))
+            # The time passes for the backup too, which is read if the ledger is lost.
+            for copy in (path, path.with_name(BACKUP)) if items else ():
+                if copy.exists():
+                    copy.write_text(json.dumps(ledger))
 
     def _create_hosts(self, addresses):
         # Before any systemd, which sees no later mount.
