@@ -153,7 +153,7 @@ def test_it_passes_the_test_as_a_playbook_starts_it_and_may_then_return(variable
     ("right", "wrong", "words"),
     [
         ("ld.param.u64 %end, [end];", SKIP_LAST_WORD, "read back wrong"),
-        ("fma.rn.f32 %product, %number, %number, %number;", "mul.f32 %product, %number, %number;", "0 integer and"),
+        ("fma.rn.f32 %product, %number, %number, %number;", "mul.f32 %product, %number, %number;", ": 0 integer and"),
         ("st.global.u64 [%address], %state;", "st.global.u64 [%address], %step;", "and 0 floating-point"),
     ],
     ids=["memory", "floating-point", "integer"],
