@@ -67,7 +67,7 @@ def _daemons(cluster):
 def _jobs(cluster):
     for job in (cluster.long_job, cluster.flow):
         if job.state() != "RUNNING":
-            yield f"{job.id} is {job.state()}: {job.report().get('diagnostics')}"
+            yield f"{job.id} is {job.state()}: {job.report().get('diagnostics')}\n{job.masters_last_lines()}"
 
 
 def _fences(cluster):

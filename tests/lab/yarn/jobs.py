@@ -123,6 +123,10 @@ class Job:
     def state(self):
         return self.report().get("state")
 
+    def masters_last_lines(self):
+        """The end of the master's log, which has the cause of an exit that Hadoop only gives the status of."""
+        return "\n".join((self.directory / "master.log").read_text().splitlines()[-80:])
+
     def master(self):
         """The application master's container, or None before it starts."""
         return next(iter(self.masters()), None)
