@@ -40,7 +40,7 @@ demo: $(VENV)/dev-installed link
 ## The linters and the tests that fit in CI. Real daemons share the machine only with the linters, which give way to them.
 test: $(VENV)/dev-installed link
 	tools/install-system-packages
-	$(VENV)/bin/pytest -m "not matrix and not long and not lab and not gpu" --numprocesses 2
+	$(VENV)/bin/pytest -m "not matrix and not long and not lab" --numprocesses 2
 	$(MAKE) --no-print-directory --jobs 2 _lint-at-low-priority _test-daemons
 
 _lint-at-low-priority:
@@ -61,7 +61,7 @@ test-cores:
 
 ## The audit and the built-in load test on this machine's first GPU, which must be idle.
 test-gpu: $(VENV)/dev-installed
-	$(VENV)/bin/pytest -m gpu --capture=no tests/hardware
+	$(VENV)/bin/pytest --capture=no tests/hardware
 
 ## Every parser and editor on generated input. SEED=2 gives other input.
 fuzz: $(VENV)/dev-installed

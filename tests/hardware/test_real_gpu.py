@@ -27,8 +27,6 @@ from tests.lab.hadoop_files import DEVICES, DISCOVERY, PLUGINS, site_xml
 from tests.lab.host import YARN_USER
 from tests.lab.yarn import wait_for
 
-pytestmark = pytest.mark.gpu
-
 SCRIPT = Path(load_test.__file__)
 # The report's names for what `nvidia-smi --query-gpu` gives. The audit reads the XML, so this is a second source.
 QUERIED = {
