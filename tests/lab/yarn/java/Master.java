@@ -5,6 +5,7 @@ import java.util.ArrayList;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Set;
+import java.util.concurrent.Callable;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateResponse;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerId;
@@ -16,6 +17,7 @@ import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.apache.hadoop.yarn.client.api.NMClient;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 import org.apache.hadoop.yarn.exceptions.YarnException;
+import org.apache.hadoop.yarn.exceptions.YarnRuntimeException;
 
 /** The application master. It starts each task once, and fails the job if any task fails. */
 public final class Master {
@@ -43,7 +45,7 @@ public final class Master {
         resourceManager.start();
         nodeManagers.init(configuration);
         nodeManagers.start();
-        resourceManager.registerApplicationMaster("", -1, "");
+        repeatIfInterrupted(() -> resourceManager.registerApplicationMaster("", -1, ""));
         long started = System.currentTimeMillis();
         try {
             requestTasks();
@@ -54,10 +56,30 @@ public final class Master {
         } catch (YarnException refusal) {
             failures.add(refusal.getMessage().split("\n\tat ")[0]);
         }
-        resourceManager.unregisterApplicationMaster(
-                failures.isEmpty() ? FinalApplicationStatus.SUCCEEDED : FinalApplicationStatus.FAILED,
-                String.join("\n", failures),
-                "");
+        repeatIfInterrupted(() -> {
+            resourceManager.unregisterApplicationMaster(
+                    failures.isEmpty() ? FinalApplicationStatus.SUCCEEDED : FinalApplicationStatus.FAILED,
+                    String.join("\n", failures),
+                    "");
+            return null;
+        });
+    }
+
+    /**
+     * A ResourceManager that stops being active interrupts the calls in progress, and Hadoop's client does not repeat
+     * those. The masters of MapReduce and Spark ask again.
+     */
+    private static <T> T repeatIfInterrupted(Callable<T> call) throws Exception {
+        while (true) {
+            try {
+                return call.call();
+            } catch (YarnRuntimeException error) {
+                if (!error.toString().contains(InterruptedException.class.getName())) {
+                    throw error;
+                }
+                System.err.println("The ResourceManager interrupted a call, which is repeated");
+            }
+        }
     }
 
     private boolean hasWork(long started) {
@@ -99,8 +121,8 @@ public final class Master {
         }
     }
 
-    private void heartbeat() throws IOException, YarnException {
-        AllocateResponse response = resourceManager.allocate(0);
+    private void heartbeat() throws Exception {
+        AllocateResponse response = repeatIfInterrupted(() -> resourceManager.allocate(0));
         for (Container container : response.getAllocatedContainers()) {
             if (pending.isEmpty()) {
                 resourceManager.releaseAssignedContainer(container.getId());
