@@ -67,30 +67,48 @@ class Guard:
                 self._save()
 
     def _look(self) -> View:
-        """Look at the cluster, and keep track of failovers and of the loans that this guard would inherit in one.
-
-        A lender may register last with the newly active ResourceManager, and must be waited for.
-        """
+        """Look at the cluster, and remember what this guard needs to know after a failover."""
         view, now = self.site.look(), time.monotonic()
+        self._discount_stall(view, now)
+        self._track_failover(view, now)
+        self._record_standby(view)
+        self._track_peers_loans(view)
+        return view
+
+    def _discount_stall(self, view: View, now: float) -> None:
+        """Leave the time in which no ResourceManager answers out of the wait for the other guard's loan.
+
+        That guard cannot lend meanwhile, so this time does not show it to be dead.
+        """
         if view.nodes is None and self._unlent_since is not None:
-            # The other guard cannot lend while no ResourceManager answers, so that time does not show it to be dead.
             self._unlent_since += now - max(self._looked_at, self._unlent_since)
         self._looked_at = now
+
+    def _track_failover(self, view: View, now: float) -> None:
         # A look without an answer is no failover, or a busy ResourceManager would keep the hold for ever.
         if view.nodes is not None and self._active != (view.url, view.started):
             self._active = (view.url, view.started)
             self._failed_over_at, self._unlent_since = now, None
+
+    def _record_standby(self, view: View) -> None:
         if view.own_state == "STANDBY" and not self.episode.was_standby:
             self.episode.was_standby = True
             with suppress(OSError):
                 self._save()
-        if view.nodes is not None and view.own_state == "ACTIVE":
+
+    def _track_peers_loans(self, view: View) -> None:
+        """Keep track of the loans that this guard would inherit in a failover.
+
+        A lender may register last with the newly active ResourceManager, and must be waited for.
+        """
+        if view.nodes is None:
+            return
+        if view.own_state == "ACTIVE":
             self._record_peers_loans_as_own()
-        elif view.nodes is not None:
+        else:
             new = [loan for loan in self._known_loans(view.nodes) if loan not in self._peers_loans]
             self._set_peers_loans([loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)])
             self._suspect_lenders(view.nodes)
-        return view
 
     def _suspect_lenders(self, nodes: Sequence[ClusterNode]) -> None:
         """Note the nodes of unknown size that seem to have the other guard's loan.
