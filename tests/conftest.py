@@ -4,6 +4,9 @@ from tests.lab.controller import Controller, scratch_directory
 from tests.lab.host import Host
 from tests.lab.requirements import require_program
 
+# These tests put this machine's GPU under load, so they run only when they are named.
+collect_ignore = ["hardware"]
+
 
 @pytest.fixture
 def directory():

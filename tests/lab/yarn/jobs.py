@@ -125,7 +125,8 @@ class Job:
 
     def masters_last_lines(self):
         """The end of the master's log, which has the cause of an exit that Hadoop only gives the status of."""
-        return "\n".join((self.directory / "master.log").read_text().splitlines()[-80:])
+        log = self.directory / "master.log"
+        return "\n".join(log.read_text().splitlines()[-120:]) if log.exists() else "the master has not started"
 
     def master(self):
         """The application master's container, or None before it starts."""

@@ -22,6 +22,7 @@ import org.apache.hadoop.yarn.exceptions.YarnRuntimeException;
 /** The application master. It starts each task once, and fails the job if any task fails. */
 public final class Master {
     private static final long HEARTBEAT_MS = 200;
+    private static final int MOST_TRIES = 5;
 
     private final JobFile job;
     private final AMRMClient<ContainerRequest> resourceManager = AMRMClient.createAMRMClient();
@@ -70,14 +71,15 @@ public final class Master {
      * those. The masters of MapReduce and Spark ask again.
      */
     private static <T> T repeatIfInterrupted(Callable<T> call) throws Exception {
-        while (true) {
+        for (int tries = 1; ; tries++) {
             try {
                 return call.call();
             } catch (YarnRuntimeException error) {
-                if (!error.toString().contains(InterruptedException.class.getName())) {
+                if (tries == MOST_TRIES || !error.toString().contains(InterruptedException.class.getName())) {
                     throw error;
                 }
                 System.err.println("The ResourceManager interrupted a call, which is repeated");
+                Thread.sleep(HEARTBEAT_MS);
             }
         }
     }
