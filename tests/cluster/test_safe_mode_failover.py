@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -154,6 +155,31 @@ def test_a_standby_does_not_count_the_loan_of_a_lender_whose_size_it_never_knew(
         gpu.start()
         until(lambda: is_out(active) and is_out(standby), "both guards to end", cluster)
         known = json.loads((standby.state_dir / "fleet.json").read_text())["nodes"]
+        assert sum((node["size"] or {}).get(GPU, 0) for node in known.values()) == 4
+
+
+def test_a_guard_that_is_started_anew_after_a_failover_does_not_count_that_loan_either():
+    nodes = Node(gpus=0, name="cpu-01", start=False), Node(start=False)
+    with running(*nodes, resourcemanagers=2, rm_recovery=True, systemd=False) as cluster:
+        (old, new), (cpu, gpu) = cluster.resourcemanagers, cluster.nodemanagers
+        with unreachable(cpu, cluster):
+            safe_mode(cluster, "enter", threshold="gpus=4")
+        cpu.start()
+        await_loan_from(old, cluster)
+        until(lambda: "does not count" in log(new), "the standby's guard to see it", cluster)
+        kill_guard(old)
+        kill_guard(new)
+        cluster.fail_over()
+        until(lambda: (node := cpu.at_rm()) and node.gpus == 4, "the lender to bring its loan along", cluster)
+
+        # As systemd does when it finds the guard killed.
+        new.run(sys.executable, "-I", "-S", new.state_dir / "bin/guard.pyz", new.state_dir, "hook")
+
+        until(lambda: log(new).count("does not count") == 2 or is_out(new), "the new guard to see it", cluster)
+        assert (is_out(new), limit_in_force(cluster)) == (False, 0), log(new)
+        gpu.start()
+        until(lambda: is_out(new), "the new guard to end", cluster)
+        known = json.loads((new.state_dir / "fleet.json").read_text())["nodes"]
         assert sum((node["size"] or {}).get(GPU, 0) for node in known.values()) == 4
 
 

@@ -39,6 +39,8 @@ class Guard:
         self._threshold_was_met = False
         self._peers_loans = site.peers_loans()
         self._suspected_lenders: set[str] = set()
+        # That set is not recorded, so it is lost if an earlier guard had it.
+        self._follows_a_standbys_guard = episode.was_standby
         # The active ResourceManager's URL and start time, and since when this guard knows it. Its times are monotonic.
         self._active: tuple[str, int | None] | None = None
         self._failed_over_at = self._looked_at = -math.inf
@@ -108,12 +110,14 @@ class Guard:
         else:
             new = [loan for loan in self._known_loans(view.nodes) if loan not in self._peers_loans]
             self._set_peers_loans([loan for loan in self._peers_loans + new if not loan.is_void(view.nodes)])
+        if view.own_state != "ACTIVE" or self._follows_a_standbys_guard:
             self._suspect_lenders(view.nodes)
 
     def _suspect_lenders(self, nodes: Sequence[ClusterNode]) -> None:
         """Note the nodes of unknown size that seem to have the other guard's loan.
 
         Only the active one's guard lends, so a node that first shows while this one is active has its real size.
+        A guard that was started anew cannot tell when a node first showed.
         """
         if self.episode.has_peer:
             for node in loans.possible_lenders(nodes, self.wanted, self.fleet, self._known_loans(nodes)):
