@@ -154,8 +154,7 @@ def test_a_standby_does_not_count_the_loan_of_a_lender_whose_size_it_never_knew(
 
         gpu.start()
         until(lambda: is_out(active) and is_out(standby), "both guards to end", cluster)
-        known = json.loads((standby.state_dir / "fleet.json").read_text())["nodes"]
-        assert sum((node["size"] or {}).get(GPU, 0) for node in known.values()) == 4
+        assert recorded_gpus(standby) == 4
 
 
 def test_a_guard_that_is_started_anew_after_a_failover_does_not_count_that_loan_either():
@@ -179,8 +178,7 @@ def test_a_guard_that_is_started_anew_after_a_failover_does_not_count_that_loan_
         assert (is_out(new), limit_in_force(cluster)) == (False, 0), log(new)
         gpu.start()
         until(lambda: is_out(new), "the new guard to end", cluster)
-        known = json.loads((new.state_dir / "fleet.json").read_text())["nodes"]
-        assert sum((node["size"] or {}).get(GPU, 0) for node in known.values()) == 4
+        assert recorded_gpus(new) == 4
 
 
 def test_the_active_one_counts_a_new_node_whose_real_size_looks_like_a_loan():
@@ -233,6 +231,11 @@ def parked(store, rm_properties):
         await_loan_from(cluster.active_rm(), cluster)
         cluster.job = cluster.submit(gpus=0, containers=0, master_gpus=4, seconds=1)
         yield cluster
+
+
+def recorded_gpus(rm):
+    known = json.loads((rm.state_dir / "fleet.json").read_text())["nodes"]
+    return sum((node["size"] or {}).get(GPU, 0) for node in known.values())
 
 
 def await_loan_from(rm, cluster):
