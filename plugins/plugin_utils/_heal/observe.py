@@ -43,7 +43,7 @@ from .._records.repair import Outcome
 from .._settings.hand_edits import taken_off_by_hand
 from .._settings.health_settings import calls_our_script
 from .._settings.host_files import Places
-from .._transaction.transaction import await_transactions
+from .._transaction.transaction import await_transactions, outlast_transaction
 from .faults import MISSING
 from .sweep import STUCK, Policy, Sweep, SweptGpu, Symptom, counts_against_gpu, symptom_of
 
@@ -89,10 +89,17 @@ def sweep_node(
         node = node_state_of(worker, options, "it is not asked in a sweep", remembered)
         return worker, _Sweeper(node, options, began, is_attended=is_attended).sweep()
 
+    if is_attended:
+        # A killed run's transaction goes on, and this run has no later sweep to correct a look at its middle.
+        outlast_transaction(host, options)
     worker, sweep = look(keeps_sample=keeps_sample)
+    is_silent = worker.running is not None and worker.running.containers is None
     if sweep.report.unsettled:
         # That restart may still be at work, and a daemon in the middle of one tells nothing.
         await_transactions(host, options, options["probe_timeout"])
+        worker, sweep = look()
+    elif is_silent and outlast_transaction(host, options, options["probe_timeout"]):
+        # Its restart began after the look had read the files, and before it asked the daemon.
         worker, sweep = look()
     if sweep.symptoms and sweep.policy.on_host_fault == "drain":
         # A drain erases the operator's overrides, which only the ResourceManager knows.

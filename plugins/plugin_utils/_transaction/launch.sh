@@ -39,6 +39,15 @@ detach() {
     exec 9>&-
 }
 
+# outlast_transaction STATE-DIRECTORY SECONDS: one that has died has no outcome either, but has left the lock.
+outlast_transaction() {
+    for work in "$1"/transaction-*; do
+        [ -d "$work" ] && [ ! -e "$work/outcome" ] || continue
+        flock -n "$1/lock" true || section waited flock -w "$2" "$1/lock" true
+        return
+    done
+}
+
 # await_transaction STATE-DIRECTORY ID SECONDS
 await_transaction() {
     [ -s "$1/transaction-$2/outcome" ] || flock -w "$3" "$1/lock" true || [ -s "$1/transaction-$2/outcome" ] || return

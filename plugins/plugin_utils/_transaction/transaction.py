@@ -121,6 +121,15 @@ def await_transactions(host: Channel, options: Options, seconds: int | None = No
         raise ProbeError(f"Nothing was changed: {excerpt(tools.text)}")
 
 
+def outlast_transaction(host: Channel, options: Options, seconds: int | None = None) -> bool:
+    """Wait for a transaction that is at work, and say whether one was.
+
+    Unlike `await_transactions`, this does not wait for a GPU's reset, which has the host's lock too.
+    """
+    seconds = seconds or _STEPS * options["restart_timeout"]
+    return "waited" in host(functions("launch") + command("outlast_transaction", options["state_dir"], seconds))
+
+
 def transact(
     host: Channel,
     daemon: Daemon,
