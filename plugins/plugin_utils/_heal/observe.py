@@ -90,7 +90,7 @@ def sweep_node(
         return worker, _Sweeper(node, options, began, is_attended=is_attended).sweep()
 
     if is_attended:
-        # A killed run's transaction goes on, and this run has no later sweep to correct a look at its middle.
+        # A killed run's transaction goes on. This run acts on a single sweep, so it must not see a restart half done.
         outlast_transaction(host, options)
     worker, sweep = look(keeps_sample=keeps_sample)
     is_silent = worker.running is not None and worker.running.containers is None

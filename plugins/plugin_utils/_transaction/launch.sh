@@ -39,11 +39,13 @@ detach() {
     exec 9>&-
 }
 
-# outlast_transaction STATE-DIRECTORY SECONDS: one that has died has no outcome either, but has left the lock.
+# outlast_transaction STATE-DIRECTORY SECONDS: waits if a transaction has no outcome yet and the lock is held.
+# One that has died has no outcome either, but it has released the lock.
 outlast_transaction() {
     for work in "$1"/transaction-*; do
         [ -d "$work" ] && [ ! -e "$work/outcome" ] || continue
-        flock -n "$1/lock" true || section waited flock -w "$2" "$1/lock" true
+        flock -n -E 75 "$1/lock" true
+        [ $? != 75 ] || section waited flock -w "$2" "$1/lock" true
         return
     done
 }

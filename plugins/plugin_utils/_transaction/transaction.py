@@ -122,9 +122,10 @@ def await_transactions(host: Channel, options: Options, seconds: int | None = No
 
 
 def outlast_transaction(host: Channel, options: Options, seconds: int | None = None) -> bool:
-    """Wait for a transaction that is at work, and say whether one was.
+    """Wait up to `seconds` for a transaction that is at work, and say whether one was.
 
-    Unlike `await_transactions`, this does not wait for a GPU's reset, which has the host's lock too.
+    A GPU's reset has the host's lock too. Unlike `await_transactions`, this does not wait for it, unless a
+    transaction that died has left its directory behind.
     """
     seconds = seconds or _STEPS * options["restart_timeout"]
     return "waited" in host(functions("launch") + command("outlast_transaction", options["state_dir"], seconds))
