@@ -40,7 +40,7 @@ detach() {
 }
 
 # outlast_transaction STATE-DIRECTORY SECONDS: waits if a transaction has no outcome yet and the lock is held.
-# One that has died has no outcome either, but it has released the lock.
+# One that has died has no outcome either, so the holder can also be a GPU's reset.
 outlast_transaction() {
     for work in "$1"/transaction-*; do
         [ -d "$work" ] && [ ! -e "$work/outcome" ] || continue

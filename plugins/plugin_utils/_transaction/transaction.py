@@ -122,13 +122,17 @@ def await_transactions(host: Channel, options: Options, seconds: int | None = No
 
 
 def outlast_transaction(host: Channel, options: Options, seconds: int | None = None) -> bool:
-    """Wait up to `seconds` for a transaction that is at work, and say whether one was.
+    """Wait for a transaction that is at work, and say whether one was.
 
+    Without `seconds`, wait as long as a transaction can take, and refuse the host if it has not ended by then.
     A GPU's reset has the host's lock too. Unlike `await_transactions`, this does not wait for it, unless a
     transaction that died has left its directory behind.
     """
-    seconds = seconds or _STEPS * options["restart_timeout"]
-    return "waited" in host(functions("launch") + command("outlast_transaction", options["state_dir"], seconds))
+    limit = seconds or _STEPS * options["restart_timeout"]
+    waited = host(functions("launch") + command("outlast_transaction", options["state_dir"], limit)).get("waited")
+    if waited and waited.status != 0 and not seconds:
+        raise ProbeError(f"another change is still under way on this host after {limit} s; run again when it has ended")
+    return waited is not None
 
 
 def transact(

@@ -1,11 +1,13 @@
 """A sweep that meets the transaction of a run that was killed, before that has noted its restart."""
 
+import fcntl
 import subprocess
 from contextlib import contextmanager
 
 import pytest
 
 from plugins.action import _sweep
+from plugins.module_utils._shell import ProbeError
 from plugins.plugin_utils._heal.observe import sweep_node
 from tests.lab import local
 from tests.lab.host import YARN_USER
@@ -40,14 +42,30 @@ def lock_held(worker, *, by_transaction=True):
             holder.kill()
 
 
-def sweep(worker, shell=None, **keywords):
-    options = local.options_for(_sweep.ActionModule.spec, worker, restart_timeout=10)
+def sweep(worker, shell=None, restart_timeout=10, **keywords):
+    options = local.options_for(_sweep.ActionModule.spec, worker, restart_timeout=restart_timeout)
     return sweep_node(shell or local.shell_of(worker), options, **keywords)
 
 
 def test_an_attended_sweep_looks_once_the_transaction_has_ended(worker):
     with lock_held(worker):
         assert sweep(worker, is_attended=True).report.revision == _REVISION
+
+
+def test_an_attended_sweep_refuses_a_host_whose_transaction_does_not_end(worker, monkeypatch):
+    monkeypatch.setattr("plugins.plugin_utils._transaction.transaction._STEPS", 1)
+    worker.write(f"{_STATE}/transaction-1/run", "")
+    with worker.write(f"{_STATE}/lock", "").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with pytest.raises(ProbeError, match="another change is still under way on this host after 1 s"):
+            sweep(worker, restart_timeout=1, is_attended=True)
+
+
+def test_a_lock_that_cannot_be_opened_is_not_taken_for_a_transaction(worker):
+    work = worker.write(f"{_STATE}/transaction-1/run", "").parent
+    (work.parent / "lock").symlink_to("no/such/directory")
+
+    assert sweep(worker, is_attended=True).is_quiet
 
 
 def test_heal_looks_again_at_a_nodemanager_that_a_transaction_has_silenced(worker):
