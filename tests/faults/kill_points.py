@@ -40,7 +40,7 @@ def strike_each_step(names, strike, first_step, last_step=None):
 
 
 def survive_each_step(cluster, story, blows, first_step, last_step=None):
-    """The blows take turns, until neither act has a further step. It gives how many steps each act had."""
+    """The blows take turns, until neither act has a further step. It gives the last step struck in each."""
 
     def strike(turn, number):
         began, act, blow = time.monotonic(), story[turn], blows[(number + turn) % len(blows)]

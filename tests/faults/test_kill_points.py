@@ -24,6 +24,7 @@ def test_the_next_run_finishes_it(cluster_of, name, blows):
     print(f"steps: {counts}")
     # A transaction alone has two: its launch, and the fetching of its outcome.
     assert min(counts.values()) >= 2
+    assert max(counts.values()) >= first, "GPUFLEET_FIRST_STEP is past the last step, so nothing was struck"
 
 
 def test_the_next_run_finishes_it_when_only_ansible_playbook_is_killed(cluster_of):
