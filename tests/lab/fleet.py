@@ -58,7 +58,9 @@ def main(arguments):
     with scratch_directory() as directory, serve_fleet(directory) as inventory:
         # Its faults are there on purpose, so they are no reason to fail.
         command = ["ansible-playbook", "-i", inventory, "gpufleet.yarn.audit", "-e", "gpufleet_fail_on=never"]
-        return subprocess.run([*command, *arguments], env=Controller(directory).environment).returncode
+        status = subprocess.run([*command, *arguments], env=Controller(directory).environment).returncode
+    print("This fleet was made up, and it is gone now. To audit your own: make audit INVENTORY=hosts.yml")
+    return status
 
 
 if __name__ == "__main__":
